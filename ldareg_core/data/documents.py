@@ -1,0 +1,218 @@
+"""Texts, token lists, event sequences and count matrices, read into one compact form."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
+
+_CHUNK = 2000  # documents read at a time, which bounds the tokenizer's buffers
+
+
+@dataclass(frozen=True, init=False)
+class EventSequence:
+    """One sample as bags of events in time order, such as a patient's codes in successive windows.
+
+    Each bag is a list of event names, or a mapping from name to count. A bag may be empty.
+    """
+
+    bags: tuple[dict[str, float], ...]
+
+    def __init__(self, bags: Iterable[Iterable[str] | Mapping[str, float]]) -> None:
+        bags = list(bags)
+        if any(isinstance(bag, str) for bag in bags):
+            raise TypeError("Each bag is a list of events or a mapping of counts, as in [['a', 'b'], ['c']].")
+        counted = tuple(
+            {event: float(count) for event, count in Counter(bag).items() if count} for bag in bags
+        )
+        if not all(0 < count < np.inf for bag in counted for count in bag.values()):
+            raise ValueError("Event counts must be finite and not negative.")
+        object.__setattr__(self, "bags", counted)
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Token t is `counts[t]` of `words[ids[t]]`; document d holds tokens `offsets[d]:offsets[d + 1]`.
+
+    In a text every token is its own step. For bags, `ages[t]` counts the steps that follow the token's own.
+    """
+
+    words: Sequence[str]
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    counts: NDArray[np.float32] | None = None
+    ages: NDArray[np.int32] | None = None
+
+    @classmethod
+    def from_matrix(cls, matrix: sparse.csr_array, words: Sequence[str]) -> "Documents":
+        matrix = matrix.astype(np.float32, copy=True)
+        matrix.eliminate_zeros()
+        return cls(words, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64), matrix.data)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def take(self, rows: NDArray[np.integer]) -> "Documents":
+        """These documents only. Of texts, the words that only the others had are forgotten."""
+        lengths = np.diff(self.offsets)[rows]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        tokens = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        counts, ages = (None if values is None else values[tokens] for values in (self.counts, self.ages))
+        if counts is not None and ages is None:
+            return Documents(self.words, self.ids[tokens], offsets, counts)
+        ids, used = pd.factorize(self.ids[tokens])
+        return Documents([self.words[i] for i in used], ids.astype(np.int32), offsets, counts, ages)
+
+    @property
+    def is_text(self) -> bool:
+        return self.counts is None
+
+    @property
+    def rows(self) -> NDArray[np.int32]:
+        """The document of each token."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.offsets))
+
+    @property
+    def token_counts(self) -> NDArray[np.float32]:
+        return np.ones(len(self.ids), np.float32) if self.counts is None else self.counts
+
+    @property
+    def token_ages(self) -> NDArray[np.integer]:
+        """How many steps follow each token's own in its document."""
+        if self.ages is not None:
+            return self.ages
+        if not self.is_text:
+            raise ValueError(
+                "A count matrix has no word order. Give the LSTM texts, tokens or EventSequences."
+            )
+        return self.offsets[1:][self.rows] - 1 - np.arange(len(self.ids))
+
+    def columns(self, index: Mapping[str, int]) -> NDArray[np.int32]:
+        """Each token's position in another vocabulary, or -1 where that lacks the word."""
+        return np.array([index.get(word, -1) for word in self.words], dtype=np.int32)[self.ids]
+
+    def matrix(self, index: Mapping[str, int] | None = None) -> sparse.csr_array:
+        """Documents × words counts, over `index` or else over these documents' own words."""
+        if index is None:
+            return count_matrix(self.rows, self.ids, self.token_counts, (len(self), len(self.words)))
+        return count_matrix(self.rows, self.columns(index), self.token_counts, (len(self), len(index)))
+
+
+def count_matrix(
+    rows: NDArray, columns: NDArray, counts: NDArray, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """Sum counts by cell, leaving out those in column -1."""
+    known = columns >= 0
+    # By way of CSC, the indices come out sorted in linear time.
+    return sparse.csc_array((counts[known], (rows[known], columns[known])), shape=shape).tocsr()
+
+
+def is_matrix(data: Any) -> bool:
+    """Whether `data` is a table of numbers, as opposed to texts, tokens or events."""
+    if sparse.issparse(data):
+        return True
+    if isinstance(data, Sequence):
+        first = next(
+            (row for row in data if isinstance(row, str | list | tuple | np.ndarray) and len(row)), None
+        )
+        return first is not None and isinstance(first[0], int | float | np.number)
+    if not hasattr(data, "__array__"):
+        return False
+    array = np.asarray(data)
+    return array.dtype.kind in "biufc" or (
+        array.ndim == 2 and not any(isinstance(x, str) for x in array.flat)
+    )
+
+
+def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str] | None = None) -> Documents:
+    """Read texts, token lists or `EventSequence`s in one pass, or a count matrix over `vocabulary`."""
+    if isinstance(data, Documents):
+        return data
+    if isinstance(data, str | bytes | PathLike | EventSequence | Mapping):
+        raise TypeError(
+            f"Expected a collection of documents, got one {type(data).__name__}. Wrap it in a list."
+        )
+    if is_matrix(data):
+        return _from_matrix(data, vocabulary)
+    if getattr(data, "ndim", 1) == 2:
+        if data.shape[1] != 1:
+            raise ValueError(
+                f"Got a table with {data.shape[1]} columns. Pass only the column that holds the text."
+            )
+        data = np.asarray(data, dtype=object)[:, 0]
+
+    index: dict[str, int] = {}
+    ids, lengths, counts, ages = [np.empty(0, np.int32)], [np.zeros(1, np.int64)], [], []
+    n_missing = 0
+    items = iter(data)
+    while chunk := list(islice(items, _CHUNK)):
+        missing = [
+            not isinstance(item, str) and pd.api.types.is_scalar(item) and pd.isna(item) for item in chunk
+        ]
+        n_missing += sum(missing)
+        part = _read_chunk(
+            ["" if gone else item for item, gone in zip(chunk, missing, strict=True)], tokenizer
+        )
+        ids.append(np.array([index.setdefault(word, len(index)) for word in part.words], np.int32)[part.ids])
+        lengths.append(np.diff(part.offsets))
+        if not part.is_text:
+            counts.append(part.token_counts)
+            ages.append(part.token_ages)
+    if counts and len(counts) != len(ids) - 1:
+        raise TypeError("Texts and EventSequences cannot be mixed.")
+    if n_missing:
+        warnings.warn(f"{n_missing} missing texts were read as empty.", stacklevel=3)
+    bags = (np.concatenate(counts), np.concatenate(ages)) if counts else ()
+    return Documents(list(index), np.concatenate(ids), np.cumsum(np.concatenate(lengths)), *bags)
+
+
+def _read_chunk(items: list[Any], tokenizer: TokenizerLike) -> Documents:
+    if type(tokenizer) is Tokenizer and all(isinstance(item, str) for item in items):
+        return Documents(*tokenizer.encode(items))
+    if all(isinstance(item, EventSequence) for item in items):
+        bags = [(bag, len(item.bags) - 1 - step) for item in items for step, bag in enumerate(item.bags)]
+        tokens = _from_tokens([list(chain.from_iterable(item.bags)) for item in items])
+        counts = np.array([count for bag, _ in bags for count in bag.values()], np.float32)
+        ages = np.array([age for bag, age in bags for _ in bag], np.int32)
+        return Documents(tokens.words, tokens.ids, tokens.offsets, counts, ages)
+    for item in items:
+        if isinstance(item, bytes | Mapping) or not isinstance(item, Iterable):
+            raise TypeError(
+                f"Documents are texts or token lists, or else all EventSequences; got {type(item).__name__}."
+            )
+    return _from_tokens([list(tokenizer(item) if isinstance(item, str) else item) for item in items])
+
+
+def _from_tokens(token_lists: list[list[str]]) -> Documents:
+    tokens = list(chain.from_iterable(token_lists))
+    if not all(isinstance(token, str) for token in tokens):
+        raise TypeError("Tokens must be strings. For bags of events in time order, use EventSequence.")
+    index: dict[str, int] = {}
+    ids = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
+    return Documents(list(map(str, index)), ids, np.cumsum([0, *map(len, token_lists)]))
+
+
+def _from_matrix(data: Any, vocabulary: Sequence[str] | None) -> Documents:
+    names = list(getattr(data, "columns", []))
+    if names and all(isinstance(name, str) for name in names):
+        vocabulary = names  # a DataFrame says itself which word is where
+    if vocabulary is None:
+        raise ValueError("These are counts, but their words are unknown: a count matrix needs a vocabulary.")
+    if np.ndim(data) != 2 or np.shape(data)[1] != len(vocabulary):
+        raise ValueError(
+            f"A count matrix needs one column for each of the vocabulary's {len(vocabulary)} words; "
+            f"got shape {np.shape(data)}."
+        )
+    matrix = sparse.csr_array(data if sparse.issparse(data) else np.asarray(data, dtype=np.float32))
+    if not (np.isfinite(matrix.data).all() and (matrix.data >= 0).all()):
+        raise ValueError("Counts must be finite and not negative.")
+    return Documents.from_matrix(matrix, vocabulary)

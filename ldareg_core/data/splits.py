@@ -1,0 +1,47 @@
+"""Validation folds that keep groups and duplicates together."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+_ENOUGH_HELD_OUT = 500
+_MAX_FOLDS = 5
+
+
+def join_units(duplicates: NDArray[np.integer], groups: Any = None) -> NDArray[np.integer]:
+    """One id per sample, shared by all samples that a group or a duplicate links."""
+    if groups is None:
+        return duplicates
+    codes = pd.factorize(np.asarray(groups, dtype=object))[0]
+    if (codes < 0).any():
+        raise ValueError(f"{(codes < 0).sum()} groups are missing. Give each such sample a group of its own.")
+    n_samples = len(codes)
+    links = sparse.csr_array(
+        (np.ones(n_samples), (duplicates, n_samples + codes)), shape=(2 * n_samples,) * 2
+    )
+    return connected_components(links, directed=False)[1][duplicates]
+
+
+def validation_folds(
+    units: NDArray[np.integer], indicator: NDArray, fraction: float, rng: np.random.Generator
+) -> list[NDArray[np.bool_]]:
+    """Disjoint masks, each over about `fraction` of the samples, stratified by each sample's rarest label.
+
+    Few labels get several folds, to hold out enough of them in all; many labels get one.
+    """
+    _, firsts, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
+    rarest = np.where(indicator[firsts], indicator.sum(axis=0), np.inf).argmin(axis=1)
+    # Dealing units in order of label and size balances both across the folds.
+    rank = np.argsort(np.lexsort((rng.random(len(firsts)), sizes, rarest)))
+    fold_of = ((rank * fraction + rng.random()) % 1 // fraction)[unit_of]
+    masks = [fold_of == fold for fold in range(int(1 / fraction + 1e-9))]
+    usable = [mask for mask in masks if 0 < mask.mean() <= max(0.5, 1.25 * fraction) and not mask.all()]
+    # First the folds that leave every label something to be learned from, and that are of the right size.
+    usable.sort(key=lambda mask: (-indicator[~mask].any(axis=0).sum(), abs(mask.mean() - fraction) // 0.05))
+    return usable[: 1 + np.searchsorted(np.cumsum([mask.sum() for mask in usable]), _ENOUGH_HELD_OUT)][
+        :_MAX_FOLDS
+    ]

@@ -1,0 +1,1 @@
+"""Sparse layers, networks, priors and the training loop. Takes arrays; needs only torch, NumPy and SciPy."""

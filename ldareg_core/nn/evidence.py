@@ -1,0 +1,111 @@
+"""Learns how far to trust the corpus: each term's prior variance, by empirical Bayes.
+
+Near its start the network is linear, so its prior is a Gaussian process whose kernel is a sum: one part
+for the words' own weights and one for each block of Ψ. Regressing the labels on that kernel gives their
+marginal likelihood, the evidence, in closed form. No label is spent on validation.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
+from torch import Tensor
+
+MAX_SAMPLES = 1500  # the cost is cubic, and a few variances need no more
+_MIN_VARIANCE = 0.05  # for the words and the noise, as a share of the labels' variance
+_DOUBT = 4.0  # prior log odds against the corpus: shuffled topics gain a few nats by chance
+_SIGNAL = 100.0  # a neuron's prior variance per unit of signal-to-noise ratio
+_MAX_ITERATIONS, _TOLERANCE = 30, 0.02
+
+
+@dataclass(frozen=True)
+class PriorFit:
+    shares: dict[str, float]  # of the prior variance, for "words" and each block of Ψ
+    scales: dict[str, float]  # what each term's inputs are multiplied by to get that share
+    precision: float  # of the Gaussian prior on the scaled parameters
+    log_bayes_factor: float  # the labels' evidence for the corpus, in nats
+
+
+def fit_prior(
+    inputs: sparse.csr_array, terms: Mapping[str, NDArray], targets: NDArray, rng: np.random.Generator
+) -> PriorFit:
+    """Learn the variances from N×J `inputs` and N×C `targets` of zeros and ones."""
+    # A repeated text would pass for proof that the labels have no noise.
+    distinct = np.unique(duplicate_ids(inputs), return_index=True)[1]
+    chosen = _subsample(distinct, targets, rng)
+    inputs = inputs[chosen].astype(np.float64)
+    labels = torch.tensor(targets[chosen], dtype=torch.float64)
+    labels = labels - labels.mean(0)
+    labels = labels / labels.square().mean().sqrt().clamp_min(1e-12)
+
+    kernels = {"words": torch.from_numpy((inputs @ inputs.T).toarray())}
+    for name, block in terms.items():
+        projected = torch.from_numpy(inputs @ block)
+        kernels[name] = projected @ projected.T
+    kernels = {name: k - k.mean(0) - k.mean(1, keepdim=True) + k.mean() for name, k in kernels.items()}
+    spreads = np.array([max(float(kernel.diagonal().mean()), 0.0) for kernel in kernels.values()])
+    inverse_spreads = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-9)
+    stacked = torch.stack(list(kernels.values())) * torch.from_numpy(inverse_spreads)[:, None, None]
+
+    variances, noise, evidence = _maximize_evidence(stacked, labels)
+    log_bayes_factor = 0.0
+    if terms:
+        alone, noise_alone, evidence_alone = _maximize_evidence(stacked[:1], labels)
+        log_bayes_factor = evidence - evidence_alone
+        trust = expit(log_bayes_factor - _DOUBT)
+        variances = trust * variances + (1 - trust) * np.pad(alone, (0, len(terms)))
+        noise = trust * noise + (1 - trust) * noise_alone
+    shares = variances / variances.sum()
+    return PriorFit(
+        shares=dict(zip(kernels, shares.tolist(), strict=True)),
+        scales=dict(zip(kernels, np.sqrt(shares * inverse_spreads).tolist(), strict=True)),
+        precision=float(noise / variances.sum() / _SIGNAL),
+        log_bayes_factor=log_bayes_factor,
+    )
+
+
+def duplicate_ids(matrix: sparse.csr_array) -> NDArray[np.int64]:
+    """One id per row, shared by equal rows. Each empty row keeps its own."""
+    seen: dict[tuple[bytes, bytes] | int, int] = {}
+    bounds = matrix.indptr.tolist()
+    keys = (
+        (matrix.indices[a:b].tobytes(), matrix.data[a:b].tobytes()) if b > a else row
+        for row, (a, b) in enumerate(pairwise(bounds))
+    )
+    return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
+
+
+def _subsample(rows: NDArray, targets: NDArray, rng: np.random.Generator) -> NDArray:
+    if len(rows) <= MAX_SAMPLES:
+        return rows
+    # Favour unusual labels, or a rare class could miss the sample altogether.
+    surprise = np.sqrt(np.square(targets[rows] - targets[rows].mean(0)).sum(1)) + 1e-6
+    return np.sort(rng.choice(rows, MAX_SAMPLES, replace=False, p=surprise / surprise.sum()))
+
+
+def _maximize_evidence(kernels: Tensor, labels: Tensor) -> tuple[NDArray, float, float]:
+    """MacKay's fixed point for the kernels' variances and the noise. Returns both and the log evidence."""
+    n_outputs = labels.shape[1]
+    variances = torch.full((len(kernels),), 1 / (len(kernels) + 1), dtype=torch.float64)
+    noise, evidence = float(variances[0]), -np.inf
+    for _ in range(_MAX_ITERATIONS):
+        covariance = torch.tensordot(variances, kernels, dims=1)  # (N, N)
+        covariance.diagonal().add_(noise)
+        factor = torch.linalg.cholesky(covariance)
+        inverse = torch.cholesky_inverse(factor)
+        dual = inverse @ labels  # (N, C)
+        previous = evidence
+        evidence = float(-(dual * labels).sum() / 2 - n_outputs * factor.diagonal().log().sum())
+        explained = kernels.flatten(1) @ (dual @ dual.T).flatten() / n_outputs
+        expected = kernels.flatten(1) @ inverse.T.flatten()
+        variances = variances * (explained / expected.clamp_min(1e-12)).clamp_min(0)
+        variances[0].clamp_(min=_MIN_VARIANCE)
+        noise = max(noise * float(dual.square().sum() / n_outputs / inverse.trace()), _MIN_VARIANCE)
+        if abs(evidence - previous) < _TOLERANCE * n_outputs**0.5:
+            break
+    return variances.numpy(), noise, evidence

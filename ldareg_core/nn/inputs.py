@@ -1,0 +1,88 @@
+"""Sparse samples, and the batches that the first layer reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+
+class Bags(NamedTuple):
+    """Sparse rows: bag b holds the features `indices[offsets[b]:offsets[b + 1]]`, with their `values`."""
+
+    indices: Tensor
+    offsets: Tensor
+    values: Tensor
+    projected: Tensor | None = None  # the rows times Ψ, where that is computed ahead
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, like: Tensor) -> Self:
+        """Read a SciPy or torch sparse matrix onto the device, and into the dtype, of `like`."""
+        if isinstance(matrix, Tensor):
+            cells = matrix.to_sparse_coo().coalesce()
+            rows, indices = cells.indices()
+            offsets = torch.searchsorted(rows, torch.arange(len(matrix) + 1, device=rows.device))
+            values = cells.values()
+        else:
+            matrix = sparse.csr_array(matrix)
+            indices, offsets, values = map(torch.tensor, (matrix.indices, matrix.indptr, matrix.data))
+        return cls(indices.to(like.device, torch.long), offsets.to(like.device, torch.long), values.to(like))
+
+    def times(self, weight: Tensor) -> Tensor:
+        """(bags, J) × (J, I), reading only the rows of `weight` that occur."""
+        return F.embedding_bag(
+            self.indices,
+            weight,
+            self.offsets,
+            mode="sum",
+            per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+    def to_dense(self, n_features: int) -> Tensor:
+        rows = torch.repeat_interleave(self.offsets.diff(), output_size=len(self.indices))
+        dense = self.values.new_zeros(len(self.offsets) - 1, n_features)
+        return dense.index_put_((rows, self.indices), self.values, accumulate=True)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Sample n is the `n_steps` rows of `matrix` from `n * n_steps` on."""
+
+    matrix: sparse.csr_array
+    n_steps: int = 1
+    projected: Tensor | None = None
+
+    def __len__(self) -> int:
+        return self.matrix.shape[0] // self.n_steps
+
+    def take(self, samples: NDArray[np.integer]) -> "Samples":
+        rows = (samples[:, None] * self.n_steps + np.arange(self.n_steps)).ravel()
+        projected = None if self.projected is None else self.projected[torch.tensor(rows)]
+        return Samples(self.matrix[rows], self.n_steps, projected)
+
+    def totals(self) -> sparse.csr_array:
+        """Each sample's steps, summed into one row."""
+        totals = sparse.csr_array(
+            (self.matrix.data, self.matrix.indices, self.matrix.indptr[:: self.n_steps]),
+            shape=(len(self), self.matrix.shape[1]),
+            copy=True,
+        )
+        totals.sum_duplicates()
+        return totals
+
+    def batches(self, size: int, like: Tensor) -> Iterator[tuple[slice, Bags]]:
+        """Move everything to the device once, then yield views: no step waits on a transfer."""
+        whole, starts = Bags.from_matrix(self.matrix, like), self.matrix.indptr
+        for first in range(0, len(self), size):
+            last = min(first + size, len(self))
+            top, bottom = first * self.n_steps, last * self.n_steps
+            cells = slice(int(starts[top]), int(starts[bottom]))
+            offsets = whole.offsets[top : bottom + 1] - cells.start
+            projected = None if self.projected is None else self.projected[top:bottom]
+            yield slice(first, last), Bags(whole.indices[cells], offsets, whole.values[cells], projected)

@@ -1,0 +1,123 @@
+"""The MLP and the LSTM of §7.4, each behind a sparse first layer."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ldareg_core.nn.inputs import Bags
+from ldareg_core.nn.sparse import SparseLinear
+
+
+@dataclass(frozen=True)
+class Architecture:
+    kind: str  # "mlp" or "lstm"
+    n_features: int
+    n_outputs: int
+    hidden_size: int = 128
+    n_layers: int = 1
+    n_steps: int = 1
+    sum_steps: bool = False  # the LSTM reads out the sum of its steps, not the last as in the paper
+
+    @property
+    def n_neurons(self) -> int:
+        """I: the first layer's outputs. Each of an LSTM's gate rows counts as a neuron."""
+        return self.hidden_size * (4 if self.kind == "lstm" else 1)
+
+    def build(self, first: SparseLinear) -> "Network":
+        """A network with unset weights, made without a draw from torch's global generator."""
+        with torch.device("meta"):
+            network = NETWORKS[self.kind](self)
+        network.to_empty(device=first.weight.device)
+        network.first = first
+        return network
+
+
+class Network(nn.Module):
+    first: SparseLinear
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.head = nn.Linear(architecture.hidden_size, architecture.n_outputs)
+
+    def forward(self, bags: Bags) -> Tensor:
+        return self.head(self.encode(self.first(bags)))  # (batch, C) logits
+
+    def encode(self, pre_activations: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _pass_signal_through(self, generator: torch.Generator) -> None:
+        """Set the layers between the first and the head to keep a small signal's size."""
+        raise NotImplementedError
+
+    def start_as_published(self, generator: torch.Generator) -> None:
+        """PyTorch's default distributions for `nn.Linear` and `nn.LSTM`."""
+        for name, parameter in self.named_parameters():
+            is_mlp_input = self.architecture.kind == "mlp" and name.startswith("first.")
+            bound = (self.first.in_features if is_mlp_input else self.architecture.hidden_size) ** -0.5
+            nn.init.uniform_(parameter, -bound, bound, generator=generator)
+
+    @torch.no_grad()
+    def start_linear(self, generator: torch.Generator, base_logits: Tensor) -> None:
+        """Start at the labels' base rates, as a near-linear function of a first layer of zeros.
+
+        The prior on that layer then acts on the logits as it would in a linear model.
+        """
+        self.start_as_published(generator)
+        for name, parameter in self.named_parameters():
+            if name.startswith("first.") or "bias" in name:
+                parameter.zero_()
+        self._pass_signal_through(generator)
+        nn.init.orthogonal_(self.head.weight, generator=generator)
+        silence = torch.zeros(self.architecture.n_steps, self.architecture.n_neurons)
+        self.head.bias.copy_(base_logits - self.head(self.encode(silence))[0])
+
+
+class MLP(Network):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        size = architecture.hidden_size
+        self.second = nn.Linear(size, size) if architecture.n_layers == 2 else None
+
+    def encode(self, pre_activations: Tensor) -> Tensor:
+        hidden = pre_activations.sigmoid()  # (batch, H)
+        return hidden if self.second is None else self.second(hidden).sigmoid()
+
+    def _pass_signal_through(self, generator: torch.Generator) -> None:
+        if self.second is not None:
+            nn.init.orthogonal_(self.second.weight, gain=4, generator=generator)  # a sigmoid's slope is 1/4
+            self.second.bias.copy_(-self.second.weight.sum(1) / 2)
+
+
+class LSTM(Network):
+    """`nn.LSTM`'s equations and gate order, with the input half of the gates from the sparse layer."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        size = architecture.hidden_size
+        self.recurrent = nn.Linear(size, 4 * size)
+        self.second = nn.LSTM(size, size, batch_first=True) if architecture.n_layers == 2 else None
+
+    def encode(self, pre_activations: Tensor) -> Tensor:
+        from_inputs = (pre_activations + self.recurrent.bias).unflatten(0, (-1, self.architecture.n_steps))
+        hidden = cell = from_inputs.new_zeros(len(from_inputs), self.architecture.hidden_size)
+        states = []
+        for step in from_inputs.unbind(1):  # (batch, 4H)
+            admit, keep, content, show = torch.addmm(step, hidden, self.recurrent.weight.T).chunk(4, dim=1)
+            cell = torch.addcmul(keep.sigmoid() * cell, admit.sigmoid(), content.contiguous().tanh())
+            hidden = show.sigmoid() * cell.tanh()
+            states.append(hidden)
+        if self.second is not None:
+            states = self.second(torch.stack(states, dim=1))[0].unbind(1)
+        return torch.stack(states).sum(0) if self.architecture.sum_steps else states[-1]  # (batch, H)
+
+    def _pass_signal_through(self, generator: torch.Generator) -> None:
+        if self.second is not None:
+            content = self.second.get_parameter("weight_ih_l0").chunk(4)[2]
+            nn.init.orthogonal_(
+                content, gain=2, generator=generator
+            )  # half-open gates halve the summed signal
+
+
+NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "lstm": LSTM}

@@ -1,0 +1,149 @@
+"""The paper's prior with its lazy EM (Eq. 2–10, Algorithm 1), and the L1 penalty that it resembles."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ldareg_core.checks import check_integer, check_number, check_phi
+
+
+class L1Penalty:
+    """Σ rate · |W|, with one rate for all weights."""
+
+    def __init__(self, weight: Tensor, strength: float) -> None:
+        self.weight, self.strength = weight, strength
+
+    def _rates(self) -> Tensor:
+        return self.weight.new_full((), self.strength)
+
+    def penalty(self) -> Tensor:
+        """The term to add to the mean loss."""
+        return (self.weight.abs() * self._rates()).sum()
+
+    @torch.no_grad()
+    def add_gradient(self) -> None:
+        """After `loss.backward()`, do what `penalty().backward()` does, in fewer passes over the weights."""
+        gradient = self.weight.grad
+        gradient = torch.zeros_like(self.weight) if gradient is None else gradient.to_dense()
+        self.weight.grad = gradient.addcmul_(self.weight.sign(), self._rates())
+
+    def step(self) -> None:
+        """Call after the optimiser's step. A fixed rate has nothing to learn."""
+
+
+class LDARegularizer(L1Penalty):
+    """LDA-Reg for one weight matrix of your own model: an L1 penalty with rates −λ/(N·C) · log ΘΦ.
+
+        (loss + reg.penalty()).backward(); optimizer.step(); reg.step()
+
+    Args:
+        weight: W, the input weights. Leave it out of the optimiser's weight decay.
+        phi: Φ, K×J, with columns in the order of the weight's features. A column of zeros marks a feature
+            that the corpus lacks: it is smoothed, and listed in `missing_features`.
+        strength: λ.
+        alpha: the paper's α; the Dirichlet parameter is 1 + α/K.
+        n_samples: N, the number of training samples.
+        n_outputs: C, the terms that the loss averages per sample; 1 for softmax cross-entropy.
+        interval: I_EM, the steps between EM updates.
+        warmup_steps: E·B, the first steps, all of which update Θ.
+        feature_axis: 1 for `nn.Linear` and `nn.LSTM`; 0 for `nn.Embedding` and `nn.EmbeddingBag`.
+    """
+
+    def __init__(
+        self,
+        weight: Tensor,
+        phi: ArrayLike | Tensor,
+        strength: float = 1e-3,
+        alpha: float = 1.0,
+        *,
+        n_samples: int,
+        n_outputs: int = 1,
+        interval: int = 1,
+        warmup_steps: int = 0,
+        feature_axis: int = 1,
+    ) -> None:
+        check_number("strength", strength)
+        check_number("alpha", alpha)
+        for name, value in {"n_samples": n_samples, "n_outputs": n_outputs, "interval": interval}.items():
+            check_integer(name, value)
+        check_integer("warmup_steps", warmup_steps, minimum=0)
+        exact = torch.from_numpy(check_phi(phi.detach().double().cpu() if isinstance(phi, Tensor) else phi))
+        _check_weight(weight, feature_axis, exact.shape[1])
+        super().__init__(weight, strength)
+        self.alpha, self.n_samples, self.n_outputs = alpha, n_samples, n_outputs
+        self.interval, self.warmup_steps, self.feature_axis = interval, warmup_steps, feature_axis
+        self.n_steps = 0
+
+        means = exact.mean(0)
+        self.missing_features = (means == 0).nonzero().flatten().tolist()
+        exact[:, self.missing_features] = means[means > 0].min()  # as likely as the rarest word, in any topic
+        self._exact_phi = self._phi = exact / exact.sum(1, keepdim=True)
+        self._theta = exact.new_full((weight.shape[1 - feature_axis], len(exact)), 1 / len(exact))
+        self._probabilities: Tensor | None = None
+
+    @property
+    def theta(self) -> Tensor:
+        """Θ, I×K: each neuron's mixture of topics."""
+        self._follow_weight()
+        return self._theta
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Call after the optimiser's step: one EM update of Θ, if Algorithm 1 has one due."""
+        if self.n_steps < self.warmup_steps or self.n_steps % self.interval == 0:
+            probabilities = self._follow_weight()
+            ratios = self._by_neuron(self.weight.to(probabilities.dtype).abs().div_(probabilities))  # (I, J)
+            # Eq. 7 summed inside Eq. 10, so the I×J×K responsibilities are never formed.
+            with torch.autocast(self.weight.device.type, enabled=False):
+                counts = self._theta * (ratios @ self._phi.T) * self.strength + self.alpha / len(self._phi)
+            counts.clamp_(min=torch.finfo(counts.dtype).tiny)  # α = 0 and a neuron of zeros give 0/0
+            self._theta = counts / counts.sum(1, keepdim=True)
+            self._probabilities = None
+        self.n_steps += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """What training has changed. Load it into a regularizer built with the same arguments."""
+        return {"theta": self.theta.clone(), "n_steps": self.n_steps}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if state["theta"].shape != self._theta.shape:
+            raise ValueError(f"The saved Θ is {tuple(state['theta'].shape)}, not {tuple(self._theta.shape)}.")
+        self._theta, self.n_steps, self._probabilities = state["theta"].clone(), int(state["n_steps"]), None
+
+    def _rates(self) -> Tensor:
+        self._follow_weight()
+        return self._cached_rates
+
+    def _by_neuron(self, matrix: Tensor) -> Tensor:
+        return matrix if self.feature_axis == 1 else matrix.T
+
+    def _follow_weight(self) -> Tensor:
+        """Return P = ΘΦ (Eq. 2) in the weight's layout, renewed if Θ has changed or the weight has moved."""
+        # Half precision cannot hold a word's probability.
+        place = self.weight.device, torch.promote_types(self.weight.dtype, torch.float32)
+        if (self._phi.device, self._phi.dtype) != place:
+            self._phi, self._probabilities = self._exact_phi.to(*place), None
+        if self._probabilities is None:
+            theta = self._theta = self._theta.to(*place)
+            with torch.autocast(self.weight.device.type, enabled=False):
+                product = theta @ self._phi if self.feature_axis == 1 else self._phi.T @ theta.T
+            self._probabilities = product.clamp_(min=1e-30)
+            self._cached_rates = product.log().mul_(-self.strength / (self.n_samples * self.n_outputs))
+        return self._probabilities
+
+
+def _check_weight(weight: Tensor, feature_axis: int, n_features: int) -> None:
+    if not isinstance(weight, Tensor) or weight.ndim != 2:
+        raise TypeError("Pass a weight matrix, such as linear.weight or lstm.weight_ih_l0.")
+    if feature_axis not in (0, 1):
+        raise ValueError(f"feature_axis must be 0 or 1, got {feature_axis!r}.")
+    if weight.shape[feature_axis] != n_features:
+        other = 1 - feature_axis
+        hint = f" Did you mean feature_axis={other}?" if weight.shape[other] == n_features else ""
+        raise ValueError(
+            f"phi has {n_features} columns, but the weight has {weight.shape[feature_axis]} features "
+            f"on axis {feature_axis}.{hint}"
+        )

@@ -1,0 +1,77 @@
+"""The one training loop: EM-SGD, an epoch at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.networks import Network
+from ldareg_core.nn.objective import Targets
+from ldareg_core.nn.priors import L1Penalty
+
+_ROWS_PER_PREDICTION = 4096
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        resolved = torch.device(device)
+    except RuntimeError:
+        raise ValueError(f"Unknown device {device!r}. Use 'auto', 'cpu', 'cuda' or 'cuda:1'.") from None
+    if resolved.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device={device!r} needs a GPU, and torch finds none. Use device='auto'.")
+    return resolved
+
+
+@dataclass
+class Trainer:
+    network: Network
+    optimizer: torch.optim.Optimizer
+    prior: L1Penalty | None  # Gaussian priors are the optimiser's weight decay
+    samples: Samples
+    targets: Targets
+    batch_size: int
+    rng: np.random.Generator
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.samples) // self.batch_size)
+
+    def step(self, bags: Bags, targets: Targets) -> Tensor:
+        self.optimizer.zero_grad()
+        loss = targets.loss(self.network(bags))
+        loss.backward()
+        if self.prior is not None:
+            self.prior.add_gradient()
+        self.optimizer.step()
+        if self.prior is not None:
+            self.prior.step()
+        return loss.detach()
+
+    @torch.enable_grad()
+    def run_epoch(self) -> float:
+        """Train on every sample once. Returns the mean loss, without the penalty."""
+        like = self.network.head.weight
+        order = self.rng.permutation(len(self.samples))
+        targets = self.targets[order].to(like)
+        total = like.new_zeros(())
+        # Even batches: a last one of a few samples would jolt the weights just before they are scored.
+        size = -(-len(order) // self.steps_per_epoch)
+        for rows, bags in self.samples.take(order).batches(size, like):
+            total += self.step(bags, targets[rows]) * (rows.stop - rows.start)
+        if not total.isfinite():
+            raise FloatingPointError("The loss is no longer finite. Lower learning_rate or scale the inputs.")
+        return float(total) / len(order)
+
+
+@torch.no_grad()
+def predict_logits(network: Network, samples: Samples) -> Tensor:
+    """In float64 on the CPU. Only the head is computed so, lest its rounding depend on the batch's size."""
+    weight, bias = (parameter.cpu().double() for parameter in network.head.parameters())
+    logits = [bias.new_empty(0, len(bias))]
+    for _, bags in samples.batches(max(_ROWS_PER_PREDICTION // samples.n_steps, 1), network.head.weight):
+        logits.append(torch.addmm(bias, network.encode(network.first(bags)).cpu().double(), weight.T))
+    return torch.cat(logits)

@@ -1,0 +1,1 @@
+"""Topics: fitting, importing, inference and quality."""

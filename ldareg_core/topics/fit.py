@@ -1,0 +1,160 @@
+"""`fit_topics`: from an unlabelled corpus to `Topics`."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ldareg_core.checks import check_choice, check_integer, make_rng
+from ldareg_core.data.documents import Documents, read_documents
+from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.topics.backends import BACKENDS
+from ldareg_core.topics.model import Topics, check_vocabulary
+from ldareg_core.topics.parallel import Job, run_jobs
+from ldareg_core.topics.vectors import fit_vectors
+
+DEFAULT_CHAINS = (25, 50, 200)
+MAX_TOPICS = 5000
+_DOCUMENTS_PER_TOPIC = 20  # a default chain needs at least this many
+_MIN_TOKENS_FOR_PROCESSES = 50_000  # below this, starting them takes longer than the fit
+
+
+def fit_topics(
+    texts: Any,
+    n_topics: int | Sequence[int] | None = None,
+    *,
+    backend: str = "tomotopy",
+    vocabulary: Iterable[str] | None = None,
+    tokenizer: TokenizerLike | None = None,
+    min_df: int | None = None,
+    max_words: int = 30_000,
+    n_iter: int | None = None,
+    thin: bool = True,
+    vectors: bool = True,
+    n_jobs: int = -1,
+    progress: bool = True,
+    random_state: int | None = None,
+) -> Topics:
+    """Learn LDA topics, and word vectors to go with them, from unlabelled documents.
+
+    Args:
+        texts: texts, token lists or `EventSequence`s, read once; or a count matrix over `vocabulary`.
+        n_topics: K for one chain, or a K for each of several. By default 25, 50 and 200, or fewer for a
+            small corpus.
+        backend: "tomotopy" (Gibbs sampling) or "gensim" (variational Bayes, as in the paper).
+        vocabulary: the words to model, in order; all others are deleted (§7.3.1). By default the
+            `max_words` most widespread of those in at least `min_df` documents (1 to 3, by corpus size).
+        tokenizer: a `Tokenizer`, or any function from a text to its tokens.
+        n_iter: Gibbs sweeps (200) or gensim passes (5).
+        thin: sample down the commonest words, so that no stop list is needed in any language.
+        vectors: also learn the word vectors that the correlated prior uses beside the topics.
+        n_jobs: processes, -1 for all cores. It never changes the result.
+    """
+    check_choice("backend", backend, BACKENDS)
+    fit_chain, default_iterations = BACKENDS[backend]
+    n_iter = default_iterations if n_iter is None else n_iter
+    for name, value in {
+        "n_iter": n_iter,
+        "max_words": max_words,
+        "min_df": 1 if min_df is None else min_df,
+    }.items():
+        check_integer(name, value)
+    tokenizer = Tokenizer() if tokenizer is None else tokenizer
+    words = None if vocabulary is None else check_vocabulary(vocabulary)
+    documents = read_documents(texts, tokenizer, words)
+    if not len(documents.ids):
+        raise ValueError("The corpus is empty: no document holds a word.")
+    words = _choose_words(documents, min_df, max_words) if words is None else words
+    index = {word: column for column, word in enumerate(words)}
+    counts = documents.matrix(index)
+    if not counts.nnz:
+        raise ValueError("The corpus shares no word with the vocabulary.")
+    counts = counts[np.diff(counts.indptr) > 0]
+    sizes = _chain_sizes(n_topics, counts.shape[0])
+
+    rng = make_rng(random_state)
+    word_counts = counts.sum(axis=0, dtype=np.float64)
+    word_weights = _thinning(word_counts) if thin else (word_counts > 0).astype(float)
+    sampled = _sample_tokens(counts, word_weights, rng)
+    vector_seed, *seeds = rng.integers(2**31, size=1 + len(sizes)).tolist()
+    jobs: list[Job] = [
+        partial(fit_chain, sampled, k, n_iter, seed) for k, seed in zip(sizes, seeds, strict=True)
+    ]
+    costs = [60.0 + size for size in sizes]
+    if vectors:
+        columns = documents.columns(index)
+        tokens = (documents.rows[columns >= 0], columns[columns >= 0]) if documents.is_text else None
+        jobs.append(partial(fit_vectors, counts, tokens, vector_seed))
+        costs.append(30.0)
+    results = run_jobs(jobs, costs, n_jobs if word_counts.sum() > _MIN_TOKENS_FOR_PROCESSES else 1, progress)
+
+    chains = results[: len(sizes)]
+    pseudo_counts = np.vstack([chain.pseudo_counts for chain in chains], dtype=np.float64)
+    return Topics(
+        pseudo_counts,
+        words,
+        tokenizer=tokenizer,
+        alpha=np.concatenate([chain.alpha for chain in chains]),
+        topic_totals=pseudo_counts.sum(axis=1),
+        word_counts=word_counts,
+        document_counts=np.bincount(counts.indices, minlength=len(words)),
+        n_documents=counts.shape[0],
+        word_weights=word_weights,
+        vectors=results[-1] if vectors else None,
+        chain_sizes=sizes,
+    )
+
+
+def _choose_words(documents: Documents, min_df: int | None, max_words: int) -> tuple[str, ...]:
+    if min_df is None:
+        min_df = 1 + (len(documents) >= 100) + (len(documents) >= 5000)
+    spread = np.bincount(documents.matrix().indices, minlength=len(documents.words)).tolist()
+    ranked = sorted(
+        (-count, word) for count, word in zip(spread, documents.words, strict=True) if count >= min_df
+    )
+    if not ranked:
+        raise ValueError(
+            f"No word occurs in {min_df} or more documents. Use a larger corpus, or lower min_df."
+        )
+    return tuple(word for _, word in ranked[:max_words])
+
+
+def _chain_sizes(n_topics: Any, n_documents: int) -> list[int]:
+    if n_topics is None:
+        affordable = max(n_documents // _DOCUMENTS_PER_TOPIC, 2)
+        n_topics = sorted({min(size, affordable) for size in DEFAULT_CHAINS})
+    sizes = list(n_topics) if np.ndim(n_topics) == 1 and len(n_topics) else [n_topics]
+    for size in sizes:
+        check_integer("n_topics", size)
+    if max(sizes) > n_documents:
+        raise ValueError(
+            f"A corpus of {n_documents} non-empty documents is too small for {max(sizes)} topics."
+        )
+    if sum(sizes) > MAX_TOPICS:
+        raise ValueError(f"n_topics adds up to {sum(sizes)}; the limit is {MAX_TOPICS}.")
+    return [int(size) for size in sizes]
+
+
+def _thinning(word_counts: NDArray) -> NDArray:
+    """The share of each word to keep, so that none outnumbers the word of rank √J − 10.
+
+    That levels about 160 of 30,000 words, and leaves a vocabulary of a hundred as it is.
+    """
+    ranked = np.sort(word_counts[word_counts > 0])[::-1]
+    ceiling = ranked[max(int(len(ranked) ** 0.5) - 10, 0)]
+    return ceiling / np.maximum(word_counts, ceiling) * (word_counts > 0)
+
+
+def _sample_tokens(
+    counts: sparse.csr_array, word_weights: NDArray, rng: np.random.Generator
+) -> sparse.csr_array:
+    """Whole counts with the weighted counts as their means."""
+    rounded = np.floor(counts.data * word_weights[counts.indices] + rng.random(counts.nnz)).astype(np.int32)
+    sampled = sparse.csr_array((rounded, counts.indices, counts.indptr), shape=counts.shape, copy=True)
+    sampled.eliminate_zeros()
+    if not sampled.nnz:
+        raise ValueError("The corpus's counts are all far below 1. LDA takes counts, not weights.")
+    return sampled[np.diff(sampled.indptr) > 0]

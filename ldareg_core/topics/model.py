@@ -1,0 +1,265 @@
+"""`Topics`: what was learned from a corpus, as an immutable value."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cached_property, partial
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ldareg_core.checks import check_integer, check_phi, make_rng
+from ldareg_core.data.documents import read_documents
+from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
+from ldareg_core.storage import Arrays, StrPath, write_model
+from ldareg_core.topics import importing, quality
+from ldareg_core.topics.inference import infer, word_factors
+
+_PER_TOPIC = ("alpha", "topic_totals")
+_PER_WORD = ("word_counts", "document_counts", "word_weights", "vectors")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Topics:
+    """K topics over J words. Only `phi` and `vocabulary` are needed; the rest is held where it is known."""
+
+    phi: NDArray[np.float64]  # Φ, K×J; rows are scaled to sum to 1
+    vocabulary: Sequence[str]
+    _: KW_ONLY
+    tokenizer: TokenizerLike = Tokenizer()  # noqa: RUF009 (immutable)
+    alpha: NDArray | None = None  # the Dirichlet prior of a document's topics
+    topic_totals: NDArray | None = None  # each topic's pseudo-counts, summed
+    word_counts: NDArray | None = None  # in the corpus
+    document_counts: NDArray | None = None  # of the corpus's documents that hold each word
+    n_documents: int | None = None
+    word_weights: NDArray | None = None  # the share of each word's tokens that the topic model saw
+    vectors: NDArray | None = None  # J×D word vectors from the same corpus
+    chain_sizes: Sequence[int] = ()  # the topics of each chain, where `phi` stacks several
+    names: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        assign = partial(object.__setattr__, self)
+        phi = check_phi(self.phi)
+        n_topics, n_words = phi.shape
+        assign("phi", _read_only(phi))
+        assign("vocabulary", check_vocabulary(self.vocabulary))
+        if len(self.vocabulary) != n_words:
+            raise ValueError(f"phi has {n_words} columns for {len(self.vocabulary)} words.")
+        if not callable(self.tokenizer):
+            raise TypeError("tokenizer must be a function from a text to its tokens.")
+        if self.alpha is not None and np.ndim(self.alpha) == 0:
+            assign("alpha", np.full(n_topics, self.alpha))
+        for name in _PER_TOPIC + _PER_WORD:
+            if (values := getattr(self, name)) is not None:
+                assign(name, _checked_array(name, values, n_topics if name in _PER_TOPIC else n_words))
+        if self.document_counts is not None and (self.n_documents or 0) < self.document_counts.max():
+            raise ValueError("document_counts needs n_documents, the size of the corpus.")
+        assign("chain_sizes", tuple(map(int, self.chain_sizes)) or (n_topics,))
+        assign("names", tuple(map(str, self.names)) or ("",) * n_topics)
+        if not sum(self.chain_sizes) == len(self.names) == n_topics or min(self.chain_sizes) < 1:
+            raise ValueError(f"chain_sizes and names must each account for the {n_topics} topics.")
+
+    @classmethod
+    def from_gensim(cls, model: Any, **options: Any) -> "Topics":
+        """From a fitted `LdaModel` or `LdaMulticore`. Pass `tokenizer=` if its words were made another way."""
+        return cls(**importing.from_gensim(model), **options)
+
+    @classmethod
+    def from_sklearn(cls, model: Any, vocabulary: Any, **options: Any) -> "Topics":
+        """From a fitted `LatentDirichletAllocation`, with its vectorizer or its words."""
+        return cls(**importing.from_sklearn(model, vocabulary), **options)
+
+    @classmethod
+    def from_tomotopy(cls, model: Any, **options: Any) -> "Topics":
+        """From a trained `tomotopy.LDAModel`."""
+        return cls(**importing.from_tomotopy(model), **options)
+
+    @property
+    def n_topics(self) -> int:
+        return len(self.phi)
+
+    @cached_property
+    def word_index(self) -> Mapping[str, int]:
+        return MappingProxyType({word: column for column, word in enumerate(self.vocabulary)})
+
+    @cached_property
+    def in_corpus(self) -> NDArray[np.bool_]:
+        """Which words the corpus had. A vocabulary given by the user may hold others."""
+        return _read_only((self.phi.sum(axis=0) if self.word_counts is None else self.word_counts) > 0)
+
+    @property
+    def document_rates(self) -> NDArray | None:
+        """The smoothed share of the corpus's documents that hold each word; 0 where the corpus lacks it."""
+        if self.document_counts is None or self.n_documents is None:
+            return None
+        return (self.document_counts + 1) / (self.n_documents + 1) * (self.document_counts > 0)
+
+    @property
+    def pseudo_counts(self) -> NDArray | None:
+        return None if self.topic_totals is None else self.phi * self.topic_totals[:, None]
+
+    @cached_property
+    def chains(self) -> tuple["Topics", ...]:
+        """Each chain as its own `Topics`."""
+        if len(self.chain_sizes) == 1:
+            return (self,)
+        ends = np.cumsum(self.chain_sizes)
+        return tuple(
+            replace(
+                self, chain_sizes=(), **self._select(("phi", "names", *_PER_TOPIC), slice(end - size, end))
+            )
+            for size, end in zip(self.chain_sizes, ends, strict=True)
+        )
+
+    @property
+    def largest_chain(self) -> "Topics":
+        return max(self.chains, key=lambda chain: chain.n_topics)
+
+    def count_matrix(self, texts: Any) -> sparse.csr_array:
+        """Documents × vocabulary counts, with the texts read as the corpus was."""
+        return read_documents(texts, self.tokenizer, self.vocabulary).matrix(self.word_index)
+
+    def transform(self, texts: Any, *, max_iter: int = 100, tol: float = 1e-3) -> NDArray[np.float64]:
+        """θ(d) by variational inference from a fixed start. A text with no known word gets the prior."""
+        counts = self.count_matrix(texts)
+        counts.data *= (self.in_corpus if self.word_weights is None else self.word_weights)[counts.indices]
+        counts.eliminate_zeros()
+        mixtures = [infer(counts, *chain._inference_inputs, max_iter, tol) for chain in self.chains]
+        return np.hstack(mixtures) / len(mixtures)
+
+    @cached_property
+    def _inference_inputs(self) -> tuple[NDArray, NDArray]:
+        alpha = np.full(self.n_topics, 1 / self.n_topics) if self.alpha is None else self.alpha
+        return word_factors(self.phi, self.pseudo_counts), alpha
+
+    def top_words(self, n_words: int = 10) -> pd.DataFrame:
+        """A row per topic: its name, if any has one, and its words by rank."""
+        top = self._top_columns(n_words)
+        table = pd.DataFrame(np.array(self.vocabulary, dtype=object)[top], columns=range(1, top.shape[1] + 1))
+        if any(self.names):
+            table.insert(0, "name", list(self.names))
+        return table.rename_axis(index="topic")
+
+    def coherence(self, texts: Any, n_words: int = 10) -> pd.Series:
+        """Each topic's mean NPMI over pairs of its top words, by their co-occurrence in `texts`."""
+        npmi = quality.npmi(self._top_columns(n_words), self.count_matrix(texts))
+        return pd.Series(npmi, name="npmi").rename_axis(index="topic")
+
+    def diversity(self, n_words: int = 25) -> float:
+        """The share of distinct words among a chain's top words, averaged over chains."""
+        tops = [chain._top_columns(n_words) for chain in self.chains]
+        return float(np.mean([len(np.unique(top)) / top.size for top in tops]))
+
+    def coverage(self, texts: Any) -> quality.Coverage:
+        """How much of the vocabulary of `texts` the corpus covers, and which words it lacks."""
+        known = {word for word, seen in zip(self.vocabulary, self.in_corpus, strict=True) if seen}
+        return quality.coverage(read_documents(texts, self.tokenizer, self.vocabulary), known)
+
+    def rename(self, names: Mapping[int, str]) -> "Topics":
+        if unknown := [topic for topic in names if topic not in range(self.n_topics)]:
+            raise ValueError(f"There is no topic {unknown[0]!r}: they run from 0 to {self.n_topics - 1}.")
+        return replace(self, names=[names.get(topic, name) for topic, name in enumerate(self.names)])
+
+    def align(self, vocabulary: Iterable[str] | Mapping[str, int]) -> "Topics":
+        """These topics over another vocabulary, word by word. New words get zeros."""
+        words = check_vocabulary(vocabulary)
+        columns = np.array([self.word_index.get(word, -1) for word in words], dtype=int)
+        is_known = columns >= 0
+        if not is_known.any():
+            raise ValueError("The vocabulary shares no word with these topics.")
+        changes = self._select(_PER_WORD, columns)
+        for array in changes.values():
+            array[~is_known] = 0
+        phi = self.phi[:, columns] * is_known
+        if self.topic_totals is not None:
+            changes["topic_totals"] = self.topic_totals * phi.sum(axis=1)
+        return replace(self, phi=phi, vocabulary=words, **changes)
+
+    def shuffled(self, random_state: int | None = None) -> "Topics":
+        """The control: each word gets another word's topics and vector, and keeps its own frequencies."""
+        order = np.arange(len(self.vocabulary))
+        order[self.in_corpus] = make_rng(random_state).permutation(order[self.in_corpus])
+        return replace(self, phi=self.phi[:, order], **self._select(["vectors"], order))
+
+    def save(self, path: StrPath) -> None:
+        write_model(path, "topics", *self.to_state())
+
+    def to_state(self) -> tuple[dict[str, Any], Arrays]:
+        state = self._arguments()
+        arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+        description = {name: value for name, value in state.items() if name not in arrays}
+        return description | {"tokenizer": describe_tokenizer(self.tokenizer)}, arrays
+
+    @classmethod
+    def from_state(
+        cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None
+    ) -> "Topics":
+        arguments: dict[str, Any] = description | arrays
+        arguments["tokenizer"] = restore_tokenizer(description["tokenizer"], tokenizer)
+        return cls(**arguments)
+
+    def _top_columns(self, n_words: int) -> NDArray[np.int64]:
+        check_integer("n_words", n_words)
+        return np.argsort(-self.phi, axis=1, kind="stable")[:, :n_words]
+
+    def _select(self, names: Iterable[str], rows: Any) -> dict[str, Any]:
+        return {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
+
+    def _arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Topics):
+            return NotImplemented
+        pairs = zip(self._arguments().values(), other._arguments().values(), strict=True)
+        return all(a == b if isinstance(a, tuple) else np.array_equal(a, b) for a, b in pairs)
+
+    def __hash__(self) -> int:
+        return hash((self.vocabulary, self.chain_sizes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self._arguments(),)
+
+    def __sklearn_clone__(self) -> "Topics":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Topics":
+        return self
+
+    def __repr__(self) -> str:
+        return f"Topics({' + '.join(map(str, self.chain_sizes))} topics, {len(self.vocabulary):,} words)"
+
+
+def check_vocabulary(vocabulary: Iterable[str] | Mapping[str, int]) -> tuple[str, ...]:
+    """Words in column order, from a sequence or a mapping of word to column."""
+    if isinstance(vocabulary, Mapping | set | frozenset):
+        vocabulary = sorted(vocabulary, key=getattr(vocabulary, "get", None))
+    words = tuple(vocabulary)
+    if isinstance(vocabulary, str) or not all(isinstance(word, str) for word in words):
+        raise TypeError("The vocabulary must be a collection of strings.")
+    if len(set(words)) < len(words):
+        raise ValueError(f"The vocabulary repeats {Counter(words).most_common(1)[0][0]!r}.")
+    return tuple(map(str, words))
+
+
+def _checked_array(name: str, values: Any, length: int) -> NDArray:
+    is_vectors = name == "vectors"
+    array: NDArray = np.array(values, dtype=np.float32 if is_vectors else np.float64)
+    if array.ndim != 1 + is_vectors or len(array) != length or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite and of length {length}, got shape {array.shape}.")
+    if not is_vectors and (array <= 0 if name in _PER_TOPIC else array < 0).any():
+        raise ValueError(f"{name} must be positive.")
+    return _read_only(array)
+
+
+def _read_only(array: NDArray) -> NDArray:
+    array.flags.writeable = False
+    return array
+
+
+def _rebuild(arguments: dict[str, Any]) -> Topics:
+    return Topics(**arguments)

@@ -1,0 +1,59 @@
+"""Runs independent fits in processes, one core each, behind one progress bar."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+# A job takes a function to which it reports the share of its work that is done.
+Job = Callable[[Callable[[float], None]], Any]
+
+
+def run_jobs(jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress: bool) -> list[Any]:
+    """The jobs' results in order. `costs` are relative: they pace the bar and start the longest job first."""
+    order = np.argsort(costs, kind="stable")[::-1]
+    finished = threading.Event()
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        tqdm(
+            total=100,
+            desc="Fitting topics",
+            bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+            disable=not progress,
+        ) as bar,
+    ):
+        # tomotopy holds the GIL, hence processes; they report through a shared file.
+        done = np.memmap(Path(folder) / "progress", dtype=np.float64, mode="w+", shape=len(jobs))
+
+        def show() -> None:
+            bar.update(round(100 * np.average(done, weights=costs)) - bar.n)
+
+        def watch() -> None:
+            while not finished.wait(0.5):
+                show()
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            parallel = joblib.Parallel(
+                min(joblib.effective_n_jobs(n_jobs), len(jobs)), batch_size=1, max_nbytes=None
+            )
+            results = parallel(joblib.delayed(_run)(jobs[slot], done.filename, slot) for slot in order)
+        finally:
+            finished.set()
+            watcher.join()
+        show()
+    return [results[position] for position in np.argsort(order)]
+
+
+def _run(job: Job, progress_file: str, slot: int) -> Any:
+    done = np.memmap(progress_file, dtype=np.float64, mode="r+")
+    # Threaded BLAS sums in an order that depends on the number of cores.
+    with threadpool_limits(1):
+        return job(lambda share: done.put(slot, share))

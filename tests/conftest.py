@@ -1,0 +1,54 @@
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+from ldareg_core import Topics, fit_topics
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+needs_archives = pytest.mark.skipif(
+    not os.environ.get("LDAREG_DATA"), reason="set LDAREG_DATA to the folder of data archives"
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LDAREG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@dataclass
+class Planted:
+    """A world of four topics with 100 words each. A text's label is its main topic."""
+
+    phi: np.ndarray
+    vocabulary: list
+
+    def sample(self, n, seed, length=8, purity=0.75):
+        rng = np.random.default_rng(seed)
+        labels = rng.permutation(n) % len(self.phi)
+        mixed = purity * self.phi + (1 - purity) * self.phi.mean(axis=0)
+        return [" ".join(rng.choice(self.vocabulary, length, p=mixed[label])) for label in labels], labels
+
+
+@pytest.fixture(scope="session")
+def planted():
+    blocks = np.kron(np.eye(4), np.ones(100)) * np.random.default_rng(0).uniform(0.5, 1.5, 400)
+    return Planted(blocks / blocks.sum(axis=1, keepdims=True), [f"w{j}" for j in range(400)])
+
+
+@pytest.fixture(scope="session")
+def corpus(planted):
+    return planted.sample(600, seed=1, length=40, purity=1.0)[0]
+
+
+@pytest.fixture(scope="session")
+def topics(corpus) -> Topics:
+    return fit_topics(corpus, [4, 6], n_iter=100, progress=False, random_state=0)

@@ -1,0 +1,202 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import oracle
+import pytest
+import torch
+from conftest import needs_cuda
+from scipy import optimize, sparse
+from torch import nn
+from torch.testing import assert_close
+
+from ldareg_core.nn.evidence import PriorFit
+from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.networks import Architecture
+from ldareg_core.nn.objective import Targets, calibrate
+from ldareg_core.nn.recipes import Recipe
+from ldareg_core.nn.training import predict_logits
+
+N_SAMPLES, N_FEATURES, HIDDEN, N_OUTPUTS = 12, 9, 4, 2
+PHI = np.random.default_rng(0).dirichlet(np.ones(N_FEATURES), 3)
+SHAPES = [("mlp", 1), ("mlp", 2), ("lstm", 1), ("lstm", 2)]
+
+
+def make_trainer(kind="mlp", n_layers=1, prior="paper", **options):
+    rng = np.random.default_rng(1)
+    n_steps = 3 if kind == "lstm" else 1
+    counts = rng.poisson(0.3, (N_SAMPLES * n_steps, N_FEATURES))
+    counts[:, -1] = counts[0] = 0  # a feature that no batch touches, and an empty bag
+    samples = Samples(sparse.csr_array(counts, dtype=np.float32), n_steps)
+    targets = Targets(
+        torch.tensor(rng.random((N_SAMPLES, N_OUTPUTS)) < 0.5).float(), torch.ones(N_SAMPLES, 1), False
+    )
+    architecture = Architecture(kind, N_FEATURES, N_OUTPUTS, HIDDEN, n_layers, n_steps)
+    recipe = replace(Recipe(architecture, prior, 0.05, 0.01, 1e-3, batch_size=4, alpha=0.01), **options)
+    if prior == "correlated":
+        terms = {"topics": rng.normal(size=(N_FEATURES, 3))}
+        fit = PriorFit({}, {"words": 0.8, "topics": 0.5}, 1.0, 0.0)
+        trainer = recipe.correlated(samples, targets, terms, fit)
+        trainer.samples = samples  # without the float32 projection
+    else:
+        trainer = recipe.published(samples, targets, PHI)
+    trainer.network.double()
+    return trainer
+
+
+class Stock(nn.Module):
+    """The same network from PyTorch's own dense layers."""
+
+    def __init__(self, network):
+        super().__init__()
+        shape, ours = network.architecture, network.state_dict()
+        self.head, self.n_steps = nn.Linear(HIDDEN, N_OUTPUTS), shape.n_steps
+        if shape.kind == "lstm":
+            self.body = nn.LSTM(N_FEATURES, HIDDEN, shape.n_layers, batch_first=True)
+        else:
+            second = [nn.Linear(HIDDEN, HIDDEN), nn.Sigmoid()] * (shape.n_layers - 1)
+            self.body = nn.Sequential(nn.Linear(N_FEATURES, HIDDEN), nn.Sigmoid(), *second)
+        first = ["first.weight", "recurrent.weight", "first.bias", "recurrent.bias"]
+        order = ["head.weight", "head.bias", *first, *(name for name in ours if name.startswith("second."))]
+        values = [ours[name].T if name == "first.weight" else ours[name] for name in order if name in ours]
+        self.double().load_state_dict(dict(zip(self.state_dict(), values, strict=True)))
+
+    def forward(self, rows):
+        if isinstance(self.body, nn.LSTM):
+            return self.head(self.body(rows.unflatten(0, (-1, self.n_steps)))[0][:, -1])
+        return self.head(self.body(rows))
+
+
+def dense(samples):
+    return torch.tensor(samples.matrix.toarray(), dtype=torch.float64)
+
+
+@pytest.mark.parametrize(("kind", "n_layers"), SHAPES)
+@pytest.mark.parametrize(
+    ("prior", "interval", "warmup_epochs"), [("paper", 1, 0), ("paper", 4, 2), ("l1", 1, 0), ("l2", 1, 0)]
+)
+def test_training_equals_stock_pytorch_with_the_literal_equations(
+    kind, n_layers, prior, interval, warmup_epochs
+):
+    trainer = make_trainer(kind, n_layers, prior, em_interval=interval, warmup_epochs=warmup_epochs)
+    stock = Stock(trainer.network)
+    weight = next(stock.body.parameters())
+    others = [parameter for parameter in stock.parameters() if parameter is not weight]
+    optimizer = torch.optim.Adam([{"params": [weight]}, {"params": others, "weight_decay": 1e-3}], lr=0.01)
+    theta, rng, step = np.full((len(weight), len(PHI)), 1 / len(PHI)), np.random.default_rng(0), 0
+    for epoch in range(10):
+        trainer.run_epoch()
+        for rows in rng.permutation(N_SAMPLES).reshape(3, 4):
+            optimizer.zero_grad()
+            nn.BCEWithLogitsLoss()(
+                stock(dense(trainer.samples.take(rows))), trainer.targets.values[rows].double()
+            ).backward()
+            current = weight.detach().numpy()
+            gradients = {
+                "paper": oracle.penalty_gradient(current, theta, PHI, 0.05) / (N_SAMPLES * N_OUTPUTS),
+                "l1": 0.05 * np.sign(current),
+                "l2": 0.05 * current,
+            }
+            weight.grad += torch.tensor(gradients[prior])
+            optimizer.step()
+            if epoch < warmup_epochs or step % interval == 0:
+                theta = oracle.updated_theta(weight.detach().numpy(), theta, PHI, 0.05, 0.01)
+            step += 1
+    assert_close(trainer.network.first.weight.T, weight)
+    assert_close(predict_logits(trainer.network, trainer.samples), stock(dense(trainer.samples)))
+    if prior == "paper":
+        assert_close(trainer.prior.theta, torch.tensor(theta))
+        assert np.ptp(theta) > 0.05
+
+
+def trained_logits(**options):
+    trainer = make_trainer(**options)
+    for _ in range(40):
+        trainer.run_epoch()
+    return predict_logits(trainer.network, trainer.samples)
+
+
+@pytest.mark.parametrize(("kind", "n_layers"), SHAPES)
+@pytest.mark.parametrize("prior", ["paper", "correlated"])
+def test_sparse_equals_dense_over_many_steps(kind, n_layers, prior):
+    options = {"kind": kind, "n_layers": n_layers, "prior": prior}
+    assert_close(trained_logits(**options), trained_logits(dense=True, **options))
+
+
+def test_lazy_with_interval_one_equals_eager():
+    eager = trained_logits(em_interval=50, warmup_epochs=40)
+    assert torch.equal(trained_logits(em_interval=1), eager)
+    assert not torch.equal(trained_logits(em_interval=50), eager)
+
+
+@needs_cuda
+@pytest.mark.parametrize(("kind", "n_layers"), SHAPES)
+@pytest.mark.parametrize("prior", ["paper", "correlated", "l1", "l2"])
+def test_cuda_equals_cpu(kind, n_layers, prior):
+    options = {"kind": kind, "n_layers": n_layers, "prior": prior}
+    assert_close(trained_logits(device="cuda", **options), trained_logits(**options), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["mlp", "lstm"])
+def test_the_sparse_path_builds_no_one_hot_tensor(kind):
+    def input_shapes(**options):
+        with torch.profiler.profile(record_shapes=True, acc_events=True) as profile:
+            make_trainer(kind, prior="l2", batch_size=6, **options).run_epoch()
+        return [shape for event in profile.events() for shape in event.input_shapes]
+
+    one_hot = [6 * (3 if kind == "lstm" else 1), N_FEATURES]
+    assert one_hot in input_shapes(dense=True)
+    assert one_hot not in input_shapes()
+
+
+def test_a_precomputed_projection_changes_nothing():
+    trainer = make_trainer(prior="correlated")
+    trainer.run_epoch()
+    projected = trainer.network.first.with_projection(trainer.samples).take(np.array([5, 2, 7]))
+    assert_close(
+        predict_logits(trainer.network, projected),
+        predict_logits(trainer.network, trainer.samples)[[5, 2, 7]],
+    )
+
+
+@pytest.mark.parametrize(("kind", "n_layers"), SHAPES)
+def test_the_correlated_network_starts_at_the_base_rates(kind, n_layers):
+    trainer = make_trainer(kind, n_layers, "correlated")
+    expected = trainer.targets.base_logits().expand(N_SAMPLES, -1)
+    assert_close(predict_logits(trainer.network, trainer.samples).float(), expected)
+
+
+def test_bags_read_scipy_and_torch_matrices_alike():
+    matrix = torch.tensor([[0.0, 2, 0], [0, 0, 0], [1, 0, 3], [0, 0, 0]])
+    for form in (sparse.coo_array(matrix.numpy()), matrix.to_sparse(), matrix):
+        assert torch.equal(Bags.from_matrix(form, matrix).times(torch.eye(3)), matrix)
+
+
+@pytest.mark.parametrize("softmax", [False, True])
+def test_calibration_finds_the_minimum_that_scipy_finds(softmax):
+    generator = torch.Generator().manual_seed(0)
+    lifts, base = torch.randn(300, 3, generator=generator).double(), torch.tensor([-2.0, -1, 0]).double()
+    draws = torch.multinomial((base + 2.5 * lifts).softmax(1), 1, generator=generator)[:, 0]
+    targets = Targets(
+        torch.eye(3)[draws].double(), torch.rand(300, 1, generator=generator).double() * 2, softmax
+    )
+
+    def cost(point):
+        loss = targets.loss(base + point[0] * lifts + point[1]).item() * 300 * targets.n_terms
+        return loss + (0.5 * (point[0] - 1) ** 2 + 10 * point[1] ** 2) / 2
+
+    assert calibrate(lifts, base, targets) == pytest.approx(optimize.minimize(cost, [1, 0]).x, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("import ldareg_core, ldareg_core.cli", "numpy torch pandas papermill"),
+        ("import ldareg_core.nn.fitting", "gensim sklearn pandas tomotopy IPython"),
+    ],
+)
+def test_imports_stay_light(statement, absent):
+    script = f"{statement}; import sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not set(absent.split()) & set(loaded.split())
