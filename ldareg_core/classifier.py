@@ -17,7 +17,7 @@ from ldareg_core.checks import check_choice, check_integer, check_number, make_r
 from ldareg_core.data.documents import Documents, is_matrix, read_documents
 from ldareg_core.data.features import WEIGHTINGS, Features, fit_features
 from ldareg_core.data.labels import Labels
-from ldareg_core.data.splits import join_units, validation_folds
+from ldareg_core.data.splits import validation_splits
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
 from ldareg_core.nn.evidence import duplicate_ids
 from ldareg_core.nn.fitting import Data, Fitted, Schedule, fit_correlated, fit_published
@@ -152,18 +152,20 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             )
         features = self._fit_features(documents)
         data = self._encode(documents, features, labels, indicator, sample_weight)
-        validation, masks = None, []
+        validation, splits = None, []
         if validation_data is not None:
             validation = self._encode_validation(*validation_data, features, labels)
         elif self.early_stopping and len(kept) >= _MIN_SAMPLES_TO_HOLD_OUT:
             groups = None if groups is None else np.asarray(groups, dtype=object)[kept]
-            units = join_units(duplicate_ids(data[0].totals()), groups)
-            if not (masks := validation_folds(units, indicator, self.validation_fraction, rng)):
+            duplicates = duplicate_ids(data[0].totals())
+            if not (
+                splits := validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)
+            ):
                 raise ValueError(
                     "Groups and duplicates tie the samples together, so none can be held out. "
                     "Pass validation_data=, or set early_stopping=False."
                 )
-        fitted = self._train(data, Schedule(self.max_epochs, self.patience, masks, validation), rng)
+        fitted = self._train(data, Schedule(self.max_epochs, self.patience, splits, validation), rng)
 
         thresholds = matched_thresholds(indicator, fitted.held_out_logits) if labels.is_multilabel else None
         return self._adopt(Trained(self.topics, features, labels, fitted, coverage, thresholds))
@@ -188,8 +190,9 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy; for multi-label targets, the share of samples with exactly the right labels."""
         check_is_fitted(self, "network_")
-        if self._trained.labels.form != "collections":
-            return super().score(X, y, sample_weight)
+        labels = self._trained.labels
+        if labels.form != "collections":
+            return super().score(X, labels.indicator(y) if labels.is_multilabel else y, sample_weight)
         is_right = [set(predicted) == set(true) for predicted, true in zip(self.predict(X), y, strict=True)]
         return float(np.average(is_right, weights=sample_weight))
 

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ldareg_core import EventSequence, LDARegClassifier, Topics, fit_topics
 from ldareg_core import classifier as classifier_module
-from ldareg_core.data.splits import join_units, validation_folds
+from ldareg_core.data.splits import validation_folds, validation_splits
 
 NAMES = np.array(["007", "NA", "sport", "Économie"], dtype=object)
 
@@ -192,26 +192,51 @@ def test_early_stopping_keeps_the_best_epoch_on_the_users_validation_data(topics
         assert np.array_equal(model.theta_, again.theta_)
 
 
-def test_groups_and_duplicates_stay_on_one_side(topics, train, monkeypatch):
+@pytest.mark.parametrize("group_size", [2, 10])  # with 10, the duplicates chain the groups together
+def test_no_group_or_duplicate_is_both_trained_on_and_scored(topics, train, monkeypatch, group_size):
     seen = []
 
     def spy(*arguments):
-        seen.extend(validation_folds(*arguments))
+        seen.extend(validation_splits(*arguments))
         return seen
 
-    monkeypatch.setattr(classifier_module, "validation_folds", spy)
-    texts = train[0] + [text.upper() + "." for text in train[0][:20]]
-    groups = [f"patient {row // 2}" for row in range(80)]
-    make(topics, max_epochs=1).fit(texts, [*train[1], *train[1][:20]], groups=groups)
-    assert np.array_equal(np.sum(seen, axis=0), np.ones(80))
-    for mask in seen:
-        assert np.array_equal(mask[::2], mask[1::2])
-        assert np.array_equal(mask[:20], mask[60:])
+    monkeypatch.setattr(classifier_module, "validation_splits", spy)
+    originals = np.array([*range(60), *range(0, 60, 3)])
+    texts = train[0] + [train[0][row].upper() + "." for row in originals[60:]]
+    groups = np.array([f"patient {row // group_size}" for row in range(80)])
+    make(topics, max_epochs=1).fit(texts, train[1][originals], groups=groups)
+    assert sum(len(scored) for _, scored in seen) == (80 if group_size == 2 else 40)
+    for trained, scored in seen:
+        assert not set(groups[trained]) & set(groups[scored])
+        assert not set(originals[trained]) & set(originals[scored])
 
 
-def test_units_chain_through_groups_and_duplicates():
-    units = join_units(np.array([0, 1, 1, 2, 3]), ["a", "a", "b", "b", "c"])
-    assert pd.factorize(units)[0].tolist() == [0, 0, 0, 0, 1]
+def test_noisy_rows_of_little_weight_do_not_discredit_the_corpus(planted, topics, train):
+    texts, labels = train[0] + planted.sample(600, seed=9)[0], [*train[1], *np.arange(600) % 4]
+    weighted = make(topics, max_epochs=1).fit(texts, labels, [1] * 60 + [1e-6] * 600)
+    clean = make(topics, max_epochs=1).fit(*train)
+    assert weighted.prior_fit_.log_bayes_factor == pytest.approx(clean.prior_fit_.log_bayes_factor, rel=0.05)
+
+
+def test_score_matches_label_columns_by_name(topics, train):
+    table = pd.DataFrame({"a": train[1] < 2, "b": train[1] == 3}).astype("boolean")
+    model = make(topics).fit(train[0], table)
+    assert model.score(train[0], table[["b", "a"]]) == model.score(train[0], table) > 0.9
+
+
+def test_validation_labels_are_read_in_the_training_labels_form(topics, train):
+    model = make(topics, max_epochs=1).fit(
+        train[0], [[0], [1, 2], [2]] * 20, validation_data=(["w1", "w2"], [[0], [1]])
+    )
+    assert model.classes_.tolist() == [0, 1, 2]
+
+
+def test_it_trains_where_torch_defaults_to_float64(topics, train, test):
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert make(topics).fit(*train).score(*test) > 0.9
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_folds_are_stratified():

@@ -132,6 +132,15 @@ def test_it_keeps_full_precision_under_autocast():
         assert reg.penalty().dtype == reg.theta.dtype == torch.float32
 
 
+def test_training_goes_on_after_a_look_in_inference_mode():
+    layer, reg = small()
+    reg.step()
+    with torch.inference_mode():
+        logged = reg.penalty().item()
+    reg.penalty().backward()
+    assert (layer.weight.grad * layer.weight).sum().item() == pytest.approx(logged)
+
+
 def test_state_dict_resumes_in_the_middle_of_an_interval(tmp_path):
     layer, reg = small(interval=3)
     for _ in range(5):

@@ -139,6 +139,14 @@ def test_import_from_gensim(corpus):
     )
 
 
+@pytest.mark.parametrize("options", [{"lowercase": False}, {"ngram_range": (1, 2), "min_df": 3}])
+def test_import_from_scikit_learn_reads_texts_as_its_vectorizer_did(corpus, options):
+    texts, vectorizer = [text.upper() for text in corpus[:200]], CountVectorizer(**options)
+    counts = vectorizer.fit_transform(texts)
+    model = LatentDirichletAllocation(2, max_iter=1, random_state=0).fit(counts)
+    assert (Topics.from_sklearn(model, vectorizer).count_matrix(texts) != counts).nnz == 0
+
+
 def test_import_from_scikit_learn(corpus):
     vectorizer = CountVectorizer()
     counts = vectorizer.fit_transform(corpus)

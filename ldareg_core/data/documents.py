@@ -127,7 +127,11 @@ def is_matrix(data: Any) -> bool:
         return first is not None and isinstance(first[0], int | float | np.number)
     if not hasattr(data, "__array__"):
         return False
+    if getattr(data, "is_sparse", False) is True:
+        raise TypeError("Pass sparse counts as a SciPy matrix, such as topics.count_matrix(texts).")
     array = np.asarray(data)
+    if array.ndim == 1 and pd.isna(array).all():
+        return False  # pandas holds a column of missing texts as floats
     return array.dtype.kind in "biufc" or (
         array.ndim == 2 and not any(isinstance(x, str) for x in array.flat)
     )

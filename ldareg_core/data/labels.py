@@ -46,7 +46,7 @@ class Labels:
 
     def indicator(self, y: Any) -> NDArray[np.float32]:
         """Samples × classes."""
-        form, values = _read(y)
+        form, values = _read(y, is_collections=self.form == "collections")
         if form != self.form or (form == "indicator" and values.shape[1] != len(self.classes)):
             raise ValueError("These labels are not laid out as the training labels were.")
         if form == "indicator":
@@ -101,7 +101,7 @@ class Labels:
         )
 
 
-def _read(y: Any) -> tuple[str, Any]:
+def _read(y: Any, is_collections: bool = False) -> tuple[str, Any]:
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -115,12 +115,14 @@ def _read(y: Any) -> tuple[str, Any]:
                 raise ValueError(
                     "Some samples have a collection of labels and others do not. Use [] for none."
                 )
-            if not _is_table(rows):
+            if is_collections or not _is_table(rows):
                 return "collections", rows
             y = rows
         elif len({isinstance(row, str) for row in rows}) > 1:
             y = np.array(rows, dtype=object)  # or NumPy would turn a missing label into "nan"
     values = np.asarray(y)
+    if values.dtype.kind == "T":  # scikit-learn does not read NumPy's variable-width strings
+        values = values.astype(object)
     if values.ndim == 2 and values.shape[1] > 1:
         if not np.isin(values, (0, 1)).all():
             raise ValueError(
@@ -147,6 +149,11 @@ def _single_labels(values: NDArray) -> NDArray:
         if len(kinds) > 1:
             raise ValueError("The labels mix strings and numbers. Convert them to one type.")
         values = values if kinds == {True} else np.array(values.tolist())
+        if kinds == {False} and values.dtype == object:
+            kind = type(values[0]).__name__
+            raise ValueError(
+                f"Unknown label type {kind}. Convert the labels to strings, as with .astype(str)."
+            )
     if len(values):
         check_classification_targets(check_array(values, ensure_2d=False, dtype=None, input_name="y"))
     return values

@@ -12,18 +12,33 @@ _ENOUGH_HELD_OUT = 500
 _MAX_FOLDS = 5
 
 
-def join_units(duplicates: NDArray[np.integer], groups: Any = None) -> NDArray[np.integer]:
-    """One id per sample, shared by all samples that a group or a duplicate links."""
-    if groups is None:
-        return duplicates
-    codes = pd.factorize(np.asarray(groups, dtype=object))[0]
-    if (codes < 0).any():
-        raise ValueError(f"{(codes < 0).sum()} groups are missing. Give each such sample a group of its own.")
-    n_samples = len(codes)
-    links = sparse.csr_array(
-        (np.ones(n_samples), (duplicates, n_samples + codes)), shape=(2 * n_samples,) * 2
-    )
-    return connected_components(links, directed=False)[1][duplicates]
+def validation_splits(
+    duplicates: NDArray[np.integer],
+    groups: Any,
+    indicator: NDArray,
+    fraction: float,
+    rng: np.random.Generator,
+) -> list[tuple[NDArray, NDArray]]:
+    """Rows to train on and rows to score. No scored row has a duplicate or its group in training."""
+    units, is_scored = duplicates, np.ones(len(duplicates), dtype=bool)
+    if groups is not None:
+        codes = pd.factorize(np.asarray(groups, dtype=object))[0]
+        if (codes < 0).any():
+            raise ValueError(
+                f"{(codes < 0).sum()} groups are missing. Give each such sample a group of its own."
+            )
+        n_samples = len(codes)
+        links = sparse.csr_array(
+            (np.ones(n_samples), (duplicates, n_samples + codes)), shape=(2 * n_samples,) * 2
+        )
+        units = connected_components(links, directed=False)[1][duplicates]
+        if np.bincount(units).max() > fraction * n_samples:
+            # Stock phrases chain many groups into one. Split by group, and do not score what groups share.
+            units, is_scored = codes, np.diff(links.indptr)[duplicates] == 1
+    masks = validation_folds(units, indicator, fraction, rng)
+    return [
+        (np.flatnonzero(~mask), np.flatnonzero(mask & is_scored)) for mask in masks if is_scored[mask].any()
+    ]
 
 
 def validation_folds(

@@ -33,7 +33,7 @@ class CorrelatedLinear(SparseLinear):
         self.term_sizes = {name: block.shape[1] for name, block in terms.items()}
         basis = np.hstack([np.empty((in_features, 0)), *terms.values()], dtype=np.float32)
         self.loadings = nn.Parameter(torch.zeros(basis.shape[1], out_features))
-        self.register_buffer("basis", torch.from_numpy(basis))
+        self.register_buffer("basis", torch.from_numpy(basis).to(self.weight))
         self.register_buffer("basis_scale", torch.ones(basis.shape[1]))
         self.register_buffer("word_scale", torch.tensor(1.0))
         self.register_buffer("center", torch.zeros(basis.shape[1]))

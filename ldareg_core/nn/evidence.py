@@ -32,12 +32,17 @@ class PriorFit:
 
 
 def fit_prior(
-    inputs: sparse.csr_array, terms: Mapping[str, NDArray], targets: NDArray, rng: np.random.Generator
+    inputs: sparse.csr_array,
+    terms: Mapping[str, NDArray],
+    targets: NDArray,
+    rng: np.random.Generator,
+    weights: NDArray | None = None,
 ) -> PriorFit:
     """Learn the variances from N×J `inputs` and N×C `targets` of zeros and ones."""
+    rows = np.arange(len(targets)) if weights is None else _trusted(targets, weights, rng)
     # A repeated text would pass for proof that the labels have no noise.
-    distinct = np.unique(duplicate_ids(inputs), return_index=True)[1]
-    chosen = _subsample(distinct, targets, rng)
+    rows = rows[np.unique(duplicate_ids(inputs)[rows], return_index=True)[1]]
+    chosen = _subsample(rows, targets, rng)
     inputs = inputs[chosen].astype(np.float64)
     labels = torch.tensor(targets[chosen], dtype=torch.float64)
     labels = labels - labels.mean(0)
@@ -78,6 +83,13 @@ def duplicate_ids(matrix: sparse.csr_array) -> NDArray[np.int64]:
         for row, (a, b) in enumerate(pairwise(bounds))
     )
     return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
+
+
+def _trusted(targets: NDArray, weights: NDArray, rng: np.random.Generator) -> NDArray:
+    """The rows left when those that weigh far less than others with their label are sampled down."""
+    label = np.unique(targets, axis=0, return_inverse=True)[1].ravel()
+    typical = np.bincount(label, weights**2) / np.bincount(label, weights).clip(min=1e-30)
+    return np.flatnonzero(4 * weights > typical[label] * rng.spawn(1)[0].random(len(label)))
 
 
 def _subsample(rows: NDArray, targets: NDArray, rng: np.random.Generator) -> NDArray:

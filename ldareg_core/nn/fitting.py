@@ -23,15 +23,16 @@ from ldareg_core.nn.training import Trainer
 PAPER_EPOCHS = 600
 
 Data = tuple[Samples, Targets]
+Split = tuple[NDArray[np.integer], NDArray[np.integer]]  # the rows to train on, and the rows to score
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """When to stop: on the user's `validation` data, or on `masks` of the training data, or else never."""
+    """When to stop: on the user's `validation` data, or on `splits` of the training data, or else never."""
 
     max_epochs: int | None = None
     patience: int | None = None
-    masks: Sequence[NDArray[np.bool_]] = ()
+    splits: Sequence[Split] = ()
     validation: Data | None = None
 
 
@@ -52,7 +53,7 @@ def fit_published(recipe: Recipe, data: Data, schedule: Schedule, phi: NDArray |
         return recipe.published(samples, targets, phi)
 
     max_epochs = schedule.max_epochs or PAPER_EPOCHS
-    if folds := _folds(start, data, replace(schedule, masks=schedule.masks[:1])):
+    if folds := _folds(start, data, replace(schedule, splits=schedule.splits[:1])):
         trainer = folds[0].trainer
         patience = schedule.patience or _epochs(trainer, steps=200, at_least=10)
         fitted = _chosen(trainer, stop_early(folds, max_epochs=max_epochs, patience=patience))
@@ -73,20 +74,19 @@ def fit_correlated(recipe: Recipe, data: Data, schedule: Schedule, terms: Mappin
         (replace(samples, matrix=samples.matrix[:, columns]), targets) for samples, targets in parts
     ]
     used_terms = {name: block[columns] for name, block in terms.items()}
-    prior = fit_prior(
-        data[0].totals(), used_terms, data[1].values.numpy(), np.random.default_rng(recipe.seed)
-    )
+    rng, weights = np.random.default_rng(recipe.seed), data[1].weights.mean(1).numpy()
+    prior = fit_prior(data[0].totals(), used_terms, data[1].values.numpy(), rng, weights)
 
     def start(samples: Samples, targets: Targets) -> Trainer:
         return recipe.correlated(samples, targets, used_terms, prior)
 
-    n_masks = (
-        2 if recipe.architecture.kind == "lstm" else len(schedule.masks)
+    n_splits = (
+        2 if recipe.architecture.kind == "lstm" else len(schedule.splits)
     )  # an LSTM's step costs ten times more
     folds = _folds(
         start,
         data,
-        replace(schedule, masks=schedule.masks[:n_masks], validation=next(iter(validation), None)),
+        replace(schedule, splits=schedule.splits[:n_splits], validation=next(iter(validation), None)),
     )
     trainer = folds[0].trainer if validation else start(*data)
     max_epochs = schedule.max_epochs or _epochs(trainer, steps=500, at_least=10)
@@ -113,11 +113,10 @@ def _folds(start: Callable[[Samples, Targets], Trainer], data: Data, schedule: S
     if schedule.validation is not None:
         return [Fold(start(*data), *schedule.validation)]
 
-    def select(mask: NDArray[np.bool_]) -> Data:
-        rows = np.flatnonzero(mask)
+    def select(rows: NDArray[np.integer]) -> Data:
         return data[0].take(rows), data[1][rows]
 
-    return [Fold(start(*select(~mask)), *select(mask)) for mask in schedule.masks]
+    return [Fold(start(*select(train)), *select(held_out)) for train, held_out in schedule.splits]
 
 
 def _epochs(trainer: Trainer, steps: int, at_least: int) -> int:
@@ -150,7 +149,7 @@ def _fold_first_layer(network: Network, terms: Mapping[str, NDArray], columns: N
     for block, rows in zip(
         terms.values(), loadings.split(list(network.first.term_sizes.values()) or 1), strict=False
     ):
-        folded.weight.addmm_(torch.from_numpy(block), rows)
+        folded.weight.addmm_(torch.from_numpy(block).to(rows), rows)
     folded.weight[columns] += residual
     folded.bias.copy_(bias)
     network.first = folded.to(network.head.weight.device)

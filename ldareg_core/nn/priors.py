@@ -42,7 +42,8 @@ class LDARegularizer(L1Penalty):
     Args:
         weight: W, the input weights. Leave it out of the optimiser's weight decay.
         phi: Φ, K×J, with columns in the order of the weight's features. A column of zeros marks a feature
-            that the corpus lacks: it is smoothed, and listed in `missing_features`.
+            that the corpus lacks: it is smoothed, and listed in `missing_features`. `fit_topics` smooths
+            such words itself, and marks them in `Topics.in_corpus`.
         strength: λ.
         alpha: the paper's α; the Dirichlet parameter is 1 + α/K.
         n_samples: N, the number of training samples.
@@ -120,6 +121,7 @@ class LDARegularizer(L1Penalty):
     def _by_neuron(self, matrix: Tensor) -> Tensor:
         return matrix if self.feature_axis == 1 else matrix.T
 
+    @torch.inference_mode(False)  # what a validation loop caches here must still serve in training
     def _follow_weight(self) -> Tensor:
         """Return P = ΘΦ (Eq. 2) in the weight's layout, renewed if Θ has changed or the weight has moved."""
         # Half precision cannot hold a word's probability.

@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ldareg_core.data.tokenizer import Tokenizer
+
+_READING_OPTIONS = ("analyzer", "ngram_range", "preprocessor", "strip_accents", "token_pattern", "tokenizer")
+
 
 def from_gensim(model: Any) -> dict[str, Any]:
     counts = model.state.get_lambda()
@@ -20,8 +24,15 @@ def from_gensim(model: Any) -> dict[str, Any]:
 def from_sklearn(model: Any, vocabulary: Any) -> dict[str, Any]:
     if not hasattr(model, "components_"):
         raise ValueError("Fit the model before importing it.")
-    words = vocabulary.get_feature_names_out() if hasattr(vocabulary, "get_feature_names_out") else vocabulary
-    return _from_counts(model.components_, words, model.doc_topic_prior_)
+    if not hasattr(vocabulary, "build_analyzer"):
+        return _from_counts(model.components_, vocabulary, model.doc_topic_prior_)
+    # Ours reads plain words much as scikit-learn does and, unlike its analyzer, can be saved.
+    plain = type(vocabulary)()
+    is_plain = all(getattr(vocabulary, name) == getattr(plain, name) for name in _READING_OPTIONS)
+    tokenizer = Tokenizer(vocabulary.lowercase) if is_plain else vocabulary.build_analyzer()
+    return _from_counts(model.components_, vocabulary.vocabulary_, model.doc_topic_prior_) | {
+        "tokenizer": tokenizer
+    }
 
 
 def from_tomotopy(model: Any) -> dict[str, Any]:

@@ -65,18 +65,18 @@ class Topics:
 
     @classmethod
     def from_gensim(cls, model: Any, **options: Any) -> "Topics":
-        """From a fitted `LdaModel` or `LdaMulticore`. Pass `tokenizer=` if its words were made another way."""
-        return cls(**importing.from_gensim(model), **options)
+        """From a fitted `LdaModel` or `LdaMulticore`. Pass `tokenizer=` if it split words another way."""
+        return cls(**importing.from_gensim(model) | options)
 
     @classmethod
     def from_sklearn(cls, model: Any, vocabulary: Any, **options: Any) -> "Topics":
         """From a fitted `LatentDirichletAllocation`, with its vectorizer or its words."""
-        return cls(**importing.from_sklearn(model, vocabulary), **options)
+        return cls(**importing.from_sklearn(model, vocabulary) | options)
 
     @classmethod
     def from_tomotopy(cls, model: Any, **options: Any) -> "Topics":
         """From a trained `tomotopy.LDAModel`."""
-        return cls(**importing.from_tomotopy(model), **options)
+        return cls(**importing.from_tomotopy(model) | options)
 
     @property
     def n_topics(self) -> int:

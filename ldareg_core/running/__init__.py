@@ -1,0 +1,1 @@
+"""Runs notebooks: typed parameters, records, offline reports and sweeps."""

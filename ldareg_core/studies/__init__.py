@@ -1,0 +1,1 @@
+"""Tasks, baselines and cached trials, each of which gives one tidy row."""

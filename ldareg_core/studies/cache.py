@@ -1,0 +1,81 @@
+"""A disk cache keyed by a function's arguments and by all the code that it can reach."""
+
+import ast
+import functools
+import inspect
+import os
+import pickle
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import joblib
+import platformdirs
+from filelock import FileLock
+
+from ldareg_core.storage import write_atomically
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_SOURCE_ROOT = Path(__file__).parents[2]
+LIBRARIES = ("gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
+
+
+def cache_folder() -> Path:
+    return Path(
+        os.environ.get("LDAREG_CACHE") or platformdirs.user_cache_path("ldareg") / "results"
+    ).expanduser()
+
+
+def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Callable[_P, _R]:
+    """Compute once for each value of the arguments, even where several processes ask at the same time."""
+    signature = inspect.signature(function)
+    # Now, while the files still hold the code that was imported.
+    code = code_fingerprint(function.__module__)
+
+    @functools.wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        values = {
+            name: getattr(value, "cache_key", value)
+            for name, value in bound.arguments.items()
+            if name not in ignore
+        }
+        key = joblib.hash([values, code, library_versions()])
+        path = cache_folder() / function.__name__ / f"{key}.pickle"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if path.is_file():
+                return pickle.loads(path.read_bytes())
+            result = function(*args, **kwargs)
+            write_atomically(path, pickle.dumps(result))
+            return result
+
+    return wrapper
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in LIBRARIES}
+
+
+@functools.cache
+def code_fingerprint(*modules: str, root: Path = _SOURCE_ROOT) -> Any:
+    """A hash of modules and of those of the package's that they import. Comments and layout do not count."""
+    trees: dict[str, str] = {}
+    pending = list(modules)
+    while pending:
+        name = pending.pop()
+        path = root.joinpath(*name.split(".")).with_suffix(".py")
+        if name in trees or not path.is_file():
+            continue
+        tree = ast.parse(path.read_bytes())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                node.value.value = None  # a docstring
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("ldareg_core"):
+                pending += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+        trees[name] = ast.dump(tree)
+    return joblib.hash(trees)

@@ -1,0 +1,69 @@
+"""What the methods learn from a corpus alone, each computed once."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.studies.cache import cached
+from ldareg_core.studies.tasks import Draw
+from ldareg_core.topics.fit import fit_topics
+from ldareg_core.topics.model import Topics
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+WORD_PATTERN = r"\w+(?:'\w+)*|[!?$£€]"  # scikit-learn's default would drop one-letter words and split "don't"
+_SKIP_GRAM_TOKENS = 30_000_000  # passes are repeated until about this many tokens are seen
+
+cached_topics = cached(fit_topics, ignore=("n_jobs", "progress"))
+
+
+def trial_topics(draw: Draw) -> Topics:
+    """The default topics, on one core: trials already run side by side."""
+    return cached_topics(draw.corpus, random_state=draw.seed, n_jobs=1, progress=False)
+
+
+def tfidf_vectorizer(**options: Any) -> TfidfVectorizer:
+    return TfidfVectorizer(sublinear_tf=True, token_pattern=WORD_PATTERN, **options)
+
+
+@cached
+def fit_lsa(corpus: list[str]) -> Pipeline:
+    vectorizer = tfidf_vectorizer(stop_words="english", min_df=2, max_features=30_000, dtype=np.float32)
+    return make_pipeline(vectorizer, TruncatedSVD(300, random_state=0)).fit(corpus)
+
+
+@cached
+def fit_skip_gram(corpus: list[str]) -> tuple[list[str], NDArray, NDArray]:
+    """The words, their vectors and their IDF."""
+    from gensim.models import Word2Vec
+
+    sentences = [Tokenizer()(text) for text in corpus]
+    epochs = int(np.clip(_SKIP_GRAM_TOKENS // sum(map(len, sentences)), 5, 30))
+    # One worker, since gensim repeats itself only then.
+    vectors = Word2Vec(
+        sentences, sg=1, window=10, min_count=3, sample=1e-4, epochs=epochs, workers=1, seed=0
+    ).wv
+    spread = Counter(word for sentence in sentences for word in set(sentence))
+    return (
+        vectors.index_to_key,
+        vectors.vectors,
+        np.log([len(corpus) / spread[word] for word in vectors.index_to_key]),
+    )
+
+
+def load_minilm() -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise ImportError("The MiniLM peer needs the bench extra: pip install '.[bench]'") from None
+    return SentenceTransformer(MINILM, device="cpu")
+
+
+@cached
+def embed_minilm(texts: list[str]) -> NDArray:
+    return load_minilm().encode(texts, show_progress_bar=False)

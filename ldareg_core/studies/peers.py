@@ -1,0 +1,94 @@
+"""What a user would pick instead: each gives the feature variants among which its linear model is tuned."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler, normalize
+
+from ldareg_core.data.documents import read_documents
+from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.studies.cache import cached
+from ldareg_core.studies.corpus_models import (
+    embed_minilm,
+    fit_lsa,
+    fit_skip_gram,
+    tfidf_vectorizer,
+    trial_topics,
+)
+from ldareg_core.studies.linear import Featurize, tuned_linear
+from ldareg_core.studies.scoring import score
+from ldareg_core.studies.tasks import Draw
+
+_WORDS: dict[str, Any] = {}
+_CONTENT_WORDS = {"stop_words": "english"}
+_BIGRAMS = {"ngram_range": (1, 2), "max_features": 100_000}
+
+
+def tfidf(draw: Draw) -> list[Featurize]:
+    return [partial(_tfidf, draw.task.texts, options) for options in (_WORDS, _CONTENT_WORDS, _BIGRAMS)]
+
+
+def tfidf_with_lsa(draw: Draw) -> list[Featurize]:
+    lsa = fit_lsa(draw.corpus).transform(draw.task.texts)
+
+    def featurize(options: dict[str, Any], rank: int, weight: float, train: NDArray, test: NDArray) -> Any:
+        words = _tfidf(draw.task.texts, options, train, test)
+        dense = _dense(normalize(lsa[:, :rank]), train, test)
+        return [sparse.hstack([a, weight * b], format="csr") for a, b in zip(words, dense, strict=True)]
+
+    variants = [
+        (_WORDS, 100, 1.0),
+        (_CONTENT_WORDS, 100, 1.0),
+        (_CONTENT_WORDS, 300, 0.5),
+        (_BIGRAMS, 300, 0.5),
+    ]
+    return [partial(featurize, *variant) for variant in variants]
+
+
+def lda_features(draw: Draw) -> list[Featurize]:
+    mixtures = trial_topics(draw).transform(draw.task.texts)
+    return [partial(_dense, features) for features in (mixtures, np.sqrt(mixtures), np.log(mixtures))]
+
+
+def skip_gram(draw: Draw) -> list[Featurize]:
+    words, vectors, idf = fit_skip_gram(draw.corpus)
+    counts = read_documents(draw.task.texts, Tokenizer()).matrix({word: j for j, word in enumerate(words)})
+    centred = normalize(vectors - vectors.mean(axis=0))
+    return [
+        partial(_dense, normalize(counts @ table)) for table in (vectors, centred, centred * idf[:, None])
+    ]
+
+
+def minilm(draw: Draw) -> list[Featurize]:
+    embeddings = embed_minilm(draw.task.texts.tolist())
+    return [partial(_dense, embeddings, standardize=choice) for choice in (False, True)]
+
+
+def _tfidf(texts: NDArray, options: dict[str, Any], train: NDArray, test: NDArray) -> tuple[Any, Any]:
+    vectorizer = tfidf_vectorizer(**options)
+    return vectorizer.fit_transform(texts[train]), vectorizer.transform(texts[test])
+
+
+def _dense(features: NDArray, train: NDArray, test: NDArray, standardize: bool = False) -> tuple[Any, Any]:
+    """Centred, with a total variance of 1 as TF-IDF has, so that one grid of C suits every peer."""
+    scaled = StandardScaler(with_std=standardize).fit(features[train]).transform(features).astype(np.float64)
+    scaled /= np.sqrt(scaled[train].var(axis=0).sum())
+    return scaled[train], scaled[test]
+
+
+PEERS: dict[str, Callable[[Draw], list[Featurize]]] = {
+    "TF-IDF": tfidf,
+    "LDA features": lda_features,
+    "TF-IDF + LSA": tfidf_with_lsa,
+    "skip-gram": skip_gram,
+    "MiniLM": minilm,
+}
+
+
+@cached
+def peer_trial(draw: Draw, name: str) -> dict[str, float]:
+    return score(draw.task, tuned_linear(draw, PEERS[name](draw)))

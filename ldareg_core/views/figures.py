@@ -1,0 +1,121 @@
+"""Seaborn figures of tidy results. Bands and bars are one standard deviation over seeds."""
+
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+_AXES = {
+    "auc": "macro AUC",
+    "n_labels": "labels",
+    "ratio": "training ratio",
+    "npmi": "NPMI",
+    "strength": "λ",
+    "alpha": "α",
+    "theta_shift": "distance of Θ from uniform",
+    "em_interval": "$I_{EM}$",
+    "warmup_epochs": "E",
+}
+# A method keeps its colour in every notebook.
+_FIXED = {"correlated": "#c2185b", "paper": "#0b62a4", "TF-IDF": "#222222"}
+_OTHERS = ["#e69f00", "#009e73", "#56b4e9", "#8c6bb1", "#a6761d", "#999999", "#d55e00", "#66a61e", "#f781bf"]
+
+
+def curves(
+    results: pd.DataFrame, x: str, y: str = "auc", *, hue: str = "method", log_x: bool = False, **facets: Any
+) -> Figure:
+    """`y` against `x`, a line per value of `hue`. `facets` are seaborn's `col` and `row`."""
+    if pd.api.types.is_numeric_dtype(results[hue]):
+        results = results.assign(**{hue: results[hue].map("{:g}".format)})
+    with sns.axes_style("whitegrid"):
+        grid = sns.relplot(
+            results.reset_index(drop=True),
+            x=x,
+            y=y,
+            hue=hue,
+            style=hue,
+            kind="line",
+            errorbar="sd",
+            err_kws={"alpha": 0.12, "linewidth": 0},
+            markers=results[x].nunique() <= 12,
+            dashes=False,
+            palette=_palette(results[hue]),
+            height=3.3,
+            aspect=1.05 if facets else 1.6,
+            facet_kws={"sharey": False, "sharex": False},
+            **facets,
+        )
+    for axes in grid.axes.flat:
+        ticks = sorted({float(value) for line in axes.lines for value in line.get_xdata()})
+        if log_x:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_locator(NullLocator())
+        if len(ticks) <= 8:
+            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    grid.legend.set_title(_AXES.get(hue, hue))
+    return _finish(grid.set_axis_labels(_AXES.get(x, x), _AXES.get(y, y)), facets)
+
+
+def dots(results: pd.DataFrame, x: str = "auc", *, y: str = "method", **facets: Any) -> Figure:
+    """A row per value of `y`, with the mean of `x` and its spread."""
+    with sns.axes_style("whitegrid"):
+        grid = sns.catplot(
+            results.reset_index(drop=True),
+            x=x,
+            y=y,
+            hue=y,
+            kind="point",
+            errorbar="sd",
+            linestyle="none",
+            markersize=5,
+            err_kws={"linewidth": 1.5},
+            palette={value: _FIXED.get(value, "#777777") for value in results[y]},
+            legend=False,
+            sharex=False,
+            height=(height := 1.2 + 0.26 * results[y].nunique()),
+            aspect=(3.6 if facets else 6) / height,
+            **facets,
+        )
+    return _finish(grid.set_axis_labels(_AXES.get(x, x), ""), facets)
+
+
+def heat_map(results: pd.DataFrame, rows: str, columns: str, value: str = "auc") -> Figure:
+    """The mean of `value` in each cell, written with its spread."""
+    import matplotlib.pyplot as plt
+
+    cells = results.groupby([rows, columns])[value]
+    means, spreads = cells.mean().unstack(), cells.std().fillna(0).unstack()
+    notes = means.map("{:.3f}".format) + "\n± " + spreads.map("{:.3f}".format)
+    figure, axes = plt.subplots(
+        figsize=(2 + 1.1 * means.shape[1], 1 + 0.55 * len(means)), layout="constrained"
+    )
+    sns.heatmap(
+        means,
+        annot=notes,
+        fmt="",
+        cmap="crest",
+        annot_kws={"size": 8},
+        cbar_kws={"label": _AXES.get(value, value)},
+        ax=axes,
+    )
+    axes.set(xlabel=_AXES.get(columns, columns), ylabel=_AXES.get(rows, rows))
+    axes.tick_params(axis="y", rotation=0)
+    return figure
+
+
+def _palette(values: pd.Series) -> dict[str, str]:
+    others = [value for value in values.unique() if value not in _FIXED]
+    return _FIXED | {value: _OTHERS[n % len(_OTHERS)] for n, value in enumerate(others)}
+
+
+def _finish(grid: sns.FacetGrid, facets: dict[str, Any]) -> Figure:
+    names = [
+        f"{{{axis}_name}}" + " labels" * (facets[axis] == "labels")
+        for axis in ("col", "row")
+        if axis in facets
+    ]
+    if names:
+        grid.set_titles(", ".join(names))
+    return grid.tight_layout().figure

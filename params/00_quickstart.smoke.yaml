@@ -1,0 +1,3 @@
+corpus_size: 300
+label_counts: [60, 120]
+seeds: [0, 1]
