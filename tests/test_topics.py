@@ -7,6 +7,7 @@ import tomotopy
 from gensim.corpora import Dictionary
 from gensim.models import LdaModel
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import digamma
 from sklearn.base import clone
 from sklearn.decomposition import LatentDirichletAllocation
@@ -14,15 +15,18 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ldareg_core import EventSequence, Tokenizer, Topics, fit_topics
 from ldareg_core.topics.basis import basis_terms
+from ldareg_core.topics.gaussian import predictive_phi
 
 
 def quick(texts, n_topics=4, **options):
     return fit_topics(texts, n_topics, **{"n_iter": 10, "progress": False, "random_state": 0} | options)
 
 
-@pytest.mark.parametrize(("backend", "n_iter"), [("tomotopy", 200), ("gensim", 30)])
+@pytest.mark.parametrize(
+    ("backend", "n_iter"), [("tomotopy", 200), ("gensim", 30), ("gaussian", 10), ("etm", 20)]
+)
 def test_planted_topics_are_recovered(planted, corpus, backend, n_iter):
-    # Two spare topics, since either method can merge two of four from an unlucky start.
+    # Two spare topics, since any method can merge two of four from an unlucky start.
     found = quick(corpus, 6, backend=backend, n_iter=n_iter, vocabulary=planted.vocabulary)
     mass = found.phi.reshape(6, 4, 100).sum(axis=2)
     assert mass.max(axis=0).min() > 0.95
@@ -34,11 +38,26 @@ def test_gibbs_topics_match_the_planted_probabilities(planted, topics):
     assert np.abs(planted.phi[:, None] - phi).sum(axis=2).min(axis=1).max() < 0.15
 
 
-@pytest.mark.parametrize("backend", ["tomotopy", "gensim"])
+@pytest.mark.parametrize("backend", ["tomotopy", "gensim", "gaussian", "etm"])
 def test_a_seed_gives_the_same_topics_on_any_number_of_cores(corpus, backend):
     serial, parallel = (quick(corpus * 3, [3, 5], backend=backend, n_iter=2, n_jobs=n) for n in (1, 2))
     assert serial == parallel
     assert serial != quick(corpus * 3, [3, 5], backend=backend, n_iter=2, n_jobs=1, random_state=1)
+
+
+def test_gaussian_topics_are_the_literal_student_t_normalised_over_the_vocabulary():
+    rng = np.random.default_rng(0)
+    vectors, assigned = rng.normal(size=(30, 3)), rng.integers(5, size=(2, 30)).astype(float)
+    tokens = [np.repeat(vectors, counts.astype(int), axis=0) for counts in assigned]
+    prior_mean, strength = np.vstack(tokens).mean(axis=0), 0.05 * assigned.sum() / 2
+    for points, phi in zip(tokens, predictive_phi(vectors, assigned), strict=True):
+        n, offset = len(points), points.mean(axis=0) - prior_mean
+        scatter = strength * np.cov(np.vstack(tokens).T, ddof=0) + n * np.cov(points.T, ddof=0)
+        scatter += n / (1 + n) * np.outer(offset, offset)
+        freedom = (strength + 3 + 1) + n - 3 + 1
+        shape = scatter * (n + 2) / ((n + 1) * freedom)
+        density = stats.multivariate_t(prior_mean + n / (n + 1) * offset, shape, df=freedom).pdf(vectors)
+        assert_allclose(phi, density / density.sum(), rtol=1e-4)
 
 
 def test_pseudo_counts_add_up_to_the_corpus(corpus):

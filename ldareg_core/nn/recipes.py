@@ -25,6 +25,8 @@ DEFAULTS = {
 }
 # Later layers that grew freely would undo the prior on the first.
 _LATER_LAYERS_PACE = 1 / 300
+# In longer epochs than this the rate falls in proportion, or Adam's noise would outgrow the posterior's.
+_CALM_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,22 @@ class Recipe:
     device: torch.device | str = "cpu"
     seed: int = 0
 
-    def published(self, samples: Samples, targets: Targets, phi: NDArray | None = None) -> Trainer:
+    def published(
+        self,
+        samples: Samples,
+        targets: Targets,
+        phi: NDArray | None = None,
+        first: SparseLinear | None = None,
+    ) -> Trainer:
         """§7.4: PyTorch's initialisation, and Adam with coupled weight decay."""
-        first = SparseLinear(samples.matrix.shape[1], self.architecture.n_neurons, dense=self.dense)
+        if first is None:
+            first = SparseLinear(samples.matrix.shape[1], self.architecture.n_neurons, dense=self.dense)
         network = self.architecture.build(first)
         network.start_as_published(torch.Generator().manual_seed(self.seed))
         first_decay = self.strength if self.prior == "l2" else 0.0
-        trainer = self._trainer(network, samples, targets, first_decay, self.learning_rate)
+        trainer = self._trainer(
+            network, samples, targets, first_decay, self.learning_rate, self.learning_rate
+        )
         if self.prior == "l1":
             trainer.prior = L1Penalty(first.weight, self.strength)
         elif self.prior == "paper":
@@ -76,19 +87,24 @@ class Recipe:
         network = self.architecture.build(first)
         network.start_linear(torch.Generator().manual_seed(self.seed), targets.base_logits())
         first_decay = self.strength * prior.precision / (len(samples) * targets.n_terms)
-        trainer = self._trainer(
-            network, samples, targets, first_decay, self.learning_rate * _LATER_LAYERS_PACE
-        )
+        rate = self.learning_rate * min(1, _CALM_STEPS * self.batch_size / len(samples))
+        trainer = self._trainer(network, samples, targets, first_decay, rate, rate * _LATER_LAYERS_PACE)
         trainer.samples = first.with_projection(samples)
         return trainer
 
     def _trainer(
-        self, network: Network, samples: Samples, targets: Targets, first_decay: float, later_rate: float
+        self,
+        network: Network,
+        samples: Samples,
+        targets: Targets,
+        first_decay: float,
+        first_rate: float,
+        later_rate: float,
     ) -> Trainer:
         parameters = dict(network.to(self.device).named_parameters())
         first = [parameters.pop(name) for name in ("first.weight", "first.loadings") if name in parameters]
         groups = [
-            {"params": first, "lr": self.learning_rate, "weight_decay": first_decay},
+            {"params": first, "lr": first_rate, "weight_decay": first_decay},
             {"params": list(parameters.values()), "lr": later_rate, "weight_decay": self.weight_decay},
         ]
         optimizer = torch.optim.Adam(groups, fused=True)

@@ -15,9 +15,9 @@ import papermill
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
-from ldareg_core.running.provenance import dataset_hash, file_hash, versions
 from ldareg_core.running.report import render_report
 from ldareg_core.running.run import OUTPUT_VARIABLE
+from ldareg_core.studies.cache import dataset_hash, file_hash, versions
 
 RECORD, REPORT, FAILED = "record.json", "report.html", "failed.ipynb"
 

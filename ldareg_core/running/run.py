@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from ldareg_core.running.parameters import typed_parameters
-from ldareg_core.running.provenance import dataset_hash, versions
 from ldareg_core.storage import write_atomically
+from ldareg_core.studies.cache import dataset_hash, versions
 
 OUTPUT_VARIABLE = "LDAREG_OUTPUT"
 

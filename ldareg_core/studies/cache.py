@@ -2,9 +2,11 @@
 
 import ast
 import functools
+import hashlib
 import inspect
 import os
 import pickle
+import platform
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +16,8 @@ import joblib
 import platformdirs
 from filelock import FileLock
 
+from ldareg_core import __version__
+from ldareg_core.data.datasets import dataset_path
 from ldareg_core.storage import write_atomically
 
 _P = ParamSpec("_P")
@@ -33,6 +37,8 @@ def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Calla
     signature = inspect.signature(function)
     # Now, while the files still hold the code that was imported.
     code = code_fingerprint(function.__module__)
+    if not function.__module__.startswith("ldareg_core."):
+        code = inspect.getsource(function), package_fingerprint()
 
     @functools.wraps(function)
     def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -56,9 +62,37 @@ def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Calla
     return wrapper
 
 
+def dataset_hash(name: str) -> str:
+    return file_hash(dataset_path(name))
+
+
+def file_hash(path: Path) -> str:
+    status = path.stat()
+    return _sha256(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.cache
+def _sha256(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @functools.cache
 def library_versions() -> dict[str, str]:
     return {name: metadata.version(name) for name in LIBRARIES}
+
+
+def versions() -> dict[str, Any]:
+    """For a run's record."""
+    own = {"python": platform.python_version(), "ldareg": __version__, "ldareg_source": package_fingerprint()}
+    return own | library_versions()
+
+
+def package_fingerprint() -> Any:
+    paths = sorted((_SOURCE_ROOT / "ldareg_core").rglob("*.py"))
+    return code_fingerprint(
+        *(".".join(path.relative_to(_SOURCE_ROOT).with_suffix("").parts) for path in paths)
+    )
 
 
 @functools.cache

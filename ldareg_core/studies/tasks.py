@@ -97,8 +97,10 @@ def load_task(name: str, corpus_size: int | None = None) -> Task:
     test, pool = np.split(order, [len(table) // 5])
     held_out = {text.strip() for text in texts[test]} - {""}
     pool = pool[[text.strip() not in held_out for text in texts[pool]]]
-    corpus = None
-    if unlabelled is not None:
+    corpus: list[str] | None = None
+    if unlabelled is not None and corpus_size == 0:
+        corpus = []
+    elif unlabelled is not None:
         corpus = [text for text in _part(*unlabelled)["text"] if text.strip() not in held_out]
         if corpus_size is not None and corpus_size < len(corpus):
             corpus = [

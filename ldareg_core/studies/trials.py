@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import joblib
 from tqdm import tqdm
+
+from ldareg_core.topics.parallel import in_processes
 
 
 def run_trials(
     trial: Callable[..., Any], arguments: Sequence[tuple], n_jobs: int = -1, name: str = "Trials"
 ) -> list[Any]:
     """`trial(*each)` for each tuple, in order. A failure is raised only once all the others have run."""
-    attempts = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)(
-        joblib.delayed(_attempt)(trial, each) for each in arguments
-    )
+    attempts = in_processes(_attempt, [(trial, each) for each in arguments], n_jobs)
     results = list(tqdm(attempts, total=len(arguments), desc=name))
     if errors := [result for result in results if isinstance(result, Exception)]:
         raise RuntimeError(

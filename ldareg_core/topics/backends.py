@@ -1,22 +1,19 @@
-"""One LDA chain, on one core, so that a seed gives the same topics on any number of cores."""
+"""One chain of topics, on one core, so that a seed gives the same topics on any number of cores."""
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ldareg_core.topics.chain import Chain
+from ldareg_core.topics.gaussian import fit_gaussian
 from ldareg_core.topics.importing import tomotopy_counts
 
 _ETA = 0.01
 _SWEEPS_PER_SAMPLE = 5
-
-
-class Chain(NamedTuple):
-    pseudo_counts: NDArray  # K×J
-    alpha: NDArray
 
 
 def fit_tomotopy(
@@ -67,5 +64,16 @@ def fit_gensim(
     return Chain(model.state.get_lambda(), model.alpha)
 
 
-# Each back end's function and its default sweeps or passes.
-BACKENDS = {"tomotopy": (fit_tomotopy, 200), "gensim": (fit_gensim, 5)}
+def fit_etm(*arguments: Any) -> Chain:
+    from ldareg_core.topics import etm  # only this back end needs torch
+
+    return etm.fit_etm(*arguments)
+
+
+# Each back end's function, and its default number of sweeps, passes or epochs.
+BACKENDS: dict[str, tuple[Callable[..., Chain], int]] = {
+    "tomotopy": (fit_tomotopy, 200),
+    "gensim": (fit_gensim, 5),
+    "gaussian": (fit_gaussian, 20),
+    "etm": (fit_etm, 40),
+}

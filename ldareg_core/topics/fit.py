@@ -44,11 +44,12 @@ def fit_topics(
         texts: texts, token lists or `EventSequence`s, read once; or a count matrix over `vocabulary`.
         n_topics: K for one chain, or a K for each of several. By default 25, 50 and 200, or fewer for a
             small corpus.
-        backend: "tomotopy" (Gibbs sampling) or "gensim" (variational Bayes, as in the paper).
+        backend: LDA by "tomotopy" (Gibbs sampling) or "gensim" (variational Bayes, as in the paper);
+            "gaussian" for Gaussian LDA; "etm" for the embedded topic model.
         vocabulary: the words to model, in order; all others are deleted (§7.3.1). By default the
             `max_words` most widespread of those in at least `min_df` documents (1 to 3, by corpus size).
         tokenizer: a `Tokenizer`, or any function from a text to its tokens.
-        n_iter: Gibbs sweeps (200) or gensim passes (5).
+        n_iter: sweeps or passes over the corpus: 200, 5, 20 or 40 for those back ends.
         thin: sample down the commonest words, so that no stop list is needed in any language.
         vectors: also learn the word vectors that the correlated prior uses beside the topics.
         n_jobs: processes, -1 for all cores. It never changes the result.
@@ -67,7 +68,7 @@ def fit_topics(
     documents = read_documents(texts, tokenizer, words)
     if not len(documents.ids):
         raise ValueError("The corpus is empty: no document holds a word.")
-    words = _choose_words(documents, min_df, max_words) if words is None else words
+    words = choose_words(documents, min_df, max_words) if words is None else words
     index = {word: column for column, word in enumerate(words)}
     counts = documents.matrix(index)
     if not counts.nnz:
@@ -92,13 +93,13 @@ def fit_topics(
     results = run_jobs(jobs, costs, n_jobs if word_counts.sum() > _MIN_TOKENS_FOR_PROCESSES else 1, progress)
 
     chains = results[: len(sizes)]
-    pseudo_counts = np.vstack([chain.pseudo_counts for chain in chains], dtype=np.float64)
+    weights = np.vstack([chain.words for chain in chains], dtype=np.float64)
     return Topics(
-        pseudo_counts,
+        weights,
         words,
         tokenizer=tokenizer,
         alpha=np.concatenate([chain.alpha for chain in chains]),
-        topic_totals=pseudo_counts.sum(axis=1),
+        topic_totals=weights.sum(axis=1) if chains[0].is_counts else None,
         word_counts=word_counts,
         document_counts=np.bincount(counts.indices, minlength=len(words)),
         n_documents=counts.shape[0],
@@ -108,7 +109,8 @@ def fit_topics(
     )
 
 
-def _choose_words(documents: Documents, min_df: int | None, max_words: int) -> tuple[str, ...]:
+def choose_words(documents: Documents, min_df: int | None, max_words: int) -> tuple[str, ...]:
+    """The most widespread words first."""
     if min_df is None:
         min_df = 1 + (len(documents) >= 100) + (len(documents) >= 5000)
     spread = np.bincount(documents.matrix().indices, minlength=len(documents.words)).tolist()

@@ -2,7 +2,8 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,15 @@ from tqdm import tqdm
 
 # A job takes a function to which it reports the share of its work that is done.
 Job = Callable[[Callable[[float], None]], Any]
+
+
+def in_processes(function: Callable[..., Any], arguments: Iterable[tuple], n_jobs: int) -> Iterator[Any]:
+    """`function(*each)` for each tuple, in order."""
+    with warnings.catch_warnings():
+        # joblib replaces a worker that has grown, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)
+        yield from parallel(joblib.delayed(function)(*each) for each in arguments)
 
 
 def run_jobs(jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress: bool) -> list[Any]:
@@ -41,10 +51,10 @@ def run_jobs(jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress:
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
-            parallel = joblib.Parallel(
-                min(joblib.effective_n_jobs(n_jobs), len(jobs)), batch_size=1, max_nbytes=None
+            n_processes = min(joblib.effective_n_jobs(n_jobs), len(jobs))
+            results = list(
+                in_processes(_run, [(jobs[slot], done.filename, slot) for slot in order], n_processes)
             )
-            results = parallel(joblib.delayed(_run)(jobs[slot], done.filename, slot) for slot in order)
         finally:
             finished.set()
             watcher.join()

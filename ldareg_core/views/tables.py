@@ -1,5 +1,6 @@
 """Tables and sentences that read a run's results."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -44,3 +45,26 @@ def unseen_words(
     words = np.array(topics.vocabulary[:_COMMON_WORDS], dtype=object)[is_unseen[:_COMMON_WORDS]]
     ranks = np.argsort(-classifier.predict_proba([[word] for word in words]), axis=0)[:n_words]
     return pd.DataFrame(words[ranks].T, index=classifier.classes_, columns=range(1, len(ranks) + 1))
+
+
+def spread(results: pd.DataFrame, rows: str, values: list[str]) -> pd.DataFrame:
+    """Mean ± standard deviation over seeds, with a column per measure."""
+    return summary(results.melt(rows, values, var_name="measure"), "measure", "value", rows)
+
+
+def chosen(results: pd.DataFrame, columns: str) -> pd.DataFrame:
+    """The strength, and the α where there is one, that tuning chose."""
+    rows = results.dropna(subset="strength").drop_duplicates(["method", columns])
+    text = rows["strength"].map("{:g}".format) + rows["alpha"].map(
+        lambda a: "" if pd.isna(a) else f", α = {a:g}"
+    )
+    return rows.assign(choice=text).pivot_table("choice", "method", columns, aggfunc="first", sort=False)
+
+
+def best_topics(sources: Mapping[str, tuple[Topics, Any]], n_topics: int = 5) -> pd.DataFrame:
+    """The most coherent topics of each named pair of topics and corpus."""
+    tables = {
+        name: topics.top_words(8).loc[topics.coherence(corpus).nlargest(n_topics).index]
+        for name, (topics, corpus) in sources.items()
+    }
+    return pd.concat(tables)

@@ -1,0 +1,113 @@
+"""Accuracy studies: tune each method on validation data, then score it over ratios and seeds."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from ldareg_core.checks import check_choice
+from ldareg_core.studies.paper.embeddings import EMBEDDINGS, embedding
+from ldareg_core.studies.paper.setup import Setup
+from ldareg_core.studies.paper.training import FULL_RATIO, METHODS, Arm, trial
+from ldareg_core.studies.trials import run_trials
+from ldareg_core.studies.variants import DEFAULT
+
+CONTROLS = ("paper", "paper, shuffled", "L1", "L2", DEFAULT)
+Case = tuple[Setup, Arm]
+
+
+def models(setup: Setup, networks: Sequence[str], layers: Sequence[int]) -> list[Setup]:
+    return [setup.but(network=network, layers=depth) for network, depth in product(networks, layers)]
+
+
+def candidates(methods: Sequence[str], search: Any) -> dict[str, list[Arm]]:
+    """Each method's arms, from a notebook's `lambdas`, `alphas`, `l1_rates` and `l2_rates`."""
+    arms = {}
+    for method in methods:
+        check_choice("method", method, METHODS)
+        if method.startswith("paper"):
+            arms[method] = [Arm(method, *values) for values in product(search.lambdas, search.alphas)]
+        elif method.startswith(DEFAULT):
+            arms[method] = [Arm(method)]
+        else:
+            arms[method] = [
+                Arm(method, rate) for rate in (search.l1_rates if method == "L1" else search.l2_rates)
+            ]
+    return arms
+
+
+def compare(
+    setups: Sequence[Setup],
+    arms: Mapping[str, Sequence[Arm]],
+    seeds: Sequence[int],
+    ratios: Sequence[float] = (FULL_RATIO,),
+    refit_topics: bool = False,
+) -> pd.DataFrame:
+    """Each method at its best arm, chosen by validation loss on the first seed at the full ratio.
+
+    All seeds share one topic model, unless `refit_topics` gives each its own.
+    """
+    _prepare(setups, list(arms))
+    # The shuffled control must differ from the paper's prior in Φ alone, so it takes over that one's choice.
+    searched = {
+        method: choices
+        for method, choices in arms.items()
+        if method != "paper, shuffled" and len(choices) > 1
+    }
+    cases = [(setup, arm) for setup in setups for choices in searched.values() for arm in choices]
+    losses = dict(
+        zip(cases, evaluate(cases, seeds[:1], name="Tuning").get("validation_loss", []), strict=True)
+    )
+
+    def best(setup: Setup, method: str) -> Arm:
+        choices = arms["paper" if method == "paper, shuffled" else method]
+        arm = min(choices, key=lambda arm: losses.get((setup, arm), 0.0))
+        return Arm(method, arm.strength, arm.alpha)
+
+    chosen = [(setup, best(setup, method)) for setup in setups for method in arms]
+    if not refit_topics:
+        return evaluate(chosen, seeds, ratios)
+    return pd.concat(
+        evaluate([(s.but(topic_seed=seed), arm) for s, arm in chosen], [seed], ratios) for seed in seeds
+    )
+
+
+def evaluate(
+    cases: Sequence[Case], seeds: Sequence[int], ratios: Sequence[float] = (FULL_RATIO,), name: str = "Trials"
+) -> pd.DataFrame:
+    """One row for each case, ratio and seed."""
+    return pd.DataFrame(
+        run_trials(_row, [(*case, *rest) for case in cases for rest in product(ratios, seeds)], name=name)
+    )
+
+
+def _row(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
+    names = ("dataset", "corpus", "backend", "model", "batch_size", "stop_words")
+    is_tuned, has_theta = not arm.method.startswith(DEFAULT), arm.method.startswith("paper")
+    row = {name: getattr(setup, name) for name in names} | {
+        "method": arm.method,
+        "ratio": ratio,
+        "seed": seed,
+    }
+    row |= {"strength": arm.strength if is_tuned else None, "alpha": arm.alpha if has_theta else None}
+    return row | trial(setup, arm, ratio, seed)
+
+
+def _prepare(setups: Sequence[Setup], methods: Sequence[str]) -> None:
+    """Learn from the corpora first, side by side: trials that need the same thing would wait in line."""
+    sources = dict.fromkeys(setup.but(network="mlp", layers=1) for setup in setups)
+    run_trials(
+        _learn,
+        [(s, m) for m in methods for s in sources if m in ("paper", DEFAULT, *EMBEDDINGS)],
+        name="Corpus models",
+    )
+
+
+def _learn(setup: Setup, method: str) -> None:
+    if method in EMBEDDINGS:
+        embedding(setup, method)
+    elif method == DEFAULT:
+        setup.default_topics()
+    else:
+        setup.topics()

@@ -1,0 +1,86 @@
+"""The word embeddings of §7.5.2, trained on the corpus with every word deleted that is not a feature."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.preprocessing import normalize
+
+from ldareg_core.data.documents import read_documents
+from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.studies.cache import cached
+from ldareg_core.studies.paper.glove import fit_glove
+from ldareg_core.studies.paper.setup import Setup
+from ldareg_core.topics.model import Topics
+from ldareg_core.topics.vectors import cooccurrences
+
+_GENSIM = {
+    "CBOW": ("Word2Vec", 0),
+    "skip-gram": ("Word2Vec", 1),
+    "fastText CBOW": ("FastText", 0),
+    "fastText skip-gram": ("FastText", 1),
+}
+EMBEDDINGS = (*_GENSIM, "GloVe", "SKG-Topic-Add", "SKG-Topic-Concat")
+_EPOCHS, _GLOVE_EPOCHS, _TOPIC_NEIGHBOURS = 10, 25, 20
+
+
+def embedding(setup: Setup, name: str) -> NDArray[np.float32]:
+    """A row per feature; zeros for a word that the corpus lacks."""
+    trained = setup.only("corpus", "corpus_tokens", "embedding_size", "window")
+    if not name.startswith("SKG-Topic"):
+        return _train(trained, name)
+    ordinary, topical = _train(trained, "skip-gram"), _topic_skip_gram(setup.topics(), setup.embedding_size)
+    return ordinary + topical if name.endswith("Add") else np.hstack([ordinary, topical])
+
+
+@cached
+def _train(setup: Setup, name: str) -> NDArray[np.float32]:
+    vocabulary = setup.vocabulary()
+    index = {word: column for column, word in enumerate(vocabulary)}
+    sentences = [[word for word in document if word in index] for document in setup.documents()]
+    if name != "GloVe":
+        model, is_skip_gram = _GENSIM[name]
+        # The default of two million hashed n-grams is meant for far larger vocabularies.
+        options = {"bucket": 20 * len(vocabulary)} if model == "FastText" else {}
+        return _gensim(
+            model,
+            sentences,
+            vocabulary,
+            setup.embedding_size,
+            sg=is_skip_gram,
+            window=setup.window,
+            **options,
+        )
+    documents = read_documents(sentences, Tokenizer())
+    closeness = 1 / np.arange(1, setup.window + 1)
+    pairs = cooccurrences(documents.rows, documents.columns(index), len(vocabulary), closeness)
+    return (
+        fit_glove(pairs, setup.embedding_size, _GLOVE_EPOCHS, seed=0) * (np.diff(pairs.indptr) > 0)[:, None]
+    )
+
+
+@cached
+def _topic_skip_gram(topics: Topics, size: int) -> NDArray[np.float32]:
+    """Xu et al. (2016): skip-gram whose contexts are each word's nearest words by p(topic | word)."""
+    sizes = np.ones(topics.n_topics) if topics.topic_totals is None else topics.topic_totals
+    words = np.array(topics.vocabulary, dtype=object)[topics.in_corpus]
+    profiles = normalize((topics.phi * sizes[:, None]).T[topics.in_corpus])
+    pairs = []
+    for row, profile in enumerate(profiles):
+        nearest = np.argsort(-(profiles @ profile), kind="stable")[: _TOPIC_NEIGHBOURS + 1]
+        pairs += [[words[row], words[other]] for other in nearest if other != row]
+    shuffled = [pairs[n] for n in np.random.default_rng(0).permutation(len(pairs))]
+    return _gensim("Word2Vec", shuffled, topics.vocabulary, size, sg=1, window=1, sample=0)
+
+
+def _gensim(
+    model: str, sentences: list[list[str]], vocabulary: Sequence[str], size: int, **options: Any
+) -> NDArray:
+    from gensim import models
+
+    # One worker, since gensim repeats itself only then.
+    vectors = getattr(models, model)(
+        sentences, vector_size=size, min_count=1, epochs=_EPOCHS, workers=1, seed=0, **options
+    ).wv
+    return np.array([vectors[word] if word in vectors else np.zeros(size) for word in vocabulary], np.float32)

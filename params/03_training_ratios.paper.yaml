@@ -1,0 +1,13 @@
+# The settings of the paper's §7.4. Slow: hours to days on a CPU.
+corpus_tokens: 0
+seeds: [0, 1, 2, 3, 4]
+backend: gensim
+ratios: [0.4, 0.5, 0.6, 0.7, 0.8]
+hidden_size: 128
+max_epochs: 600
+patience: 600
+em_interval: 1
+lambdas: [0.001]
+alphas: [1.0]
+l1_rates: [2.0e-06]
+l2_rates: [0.001]

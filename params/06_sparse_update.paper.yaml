@@ -1,0 +1,7 @@
+# The settings of the paper's §7.4. Slow: hours to days on a CPU.
+corpus_tokens: 0
+seeds: [0, 1, 2, 3, 4]
+backend: gensim
+networks: [mlp]
+max_epochs: 600
+em_interval: 1

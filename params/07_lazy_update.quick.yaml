@@ -1,0 +1,6 @@
+# Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
+corpus_tokens: 2000000
+backend: tomotopy
+max_epochs: 20
+warmups: [1, 2, 5, 10, 20]
+seeds: [0, 1, 2]

@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+from ldareg_core.cli import main
+from ldareg_core.running.parameters import check_names, read_parameters, typed_parameters
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+
+
+def cells(name):
+    return nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4).cells
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_it_runs_with_the_smoke_profile(name, tmp_path):
+    main(
+        [
+            "run",
+            f"{ROOT}/notebooks/{name}.ipynb",
+            "-f",
+            f"{ROOT}/params/{name}.smoke.yaml",
+            "--output",
+            str(tmp_path),
+        ]
+    )
+    assert "data:image/png" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "seed" in pd.read_csv(tmp_path / "results.csv")
+    assert list(json.loads((tmp_path / "record.json").read_text())["data"]) == ["movie-reviews"]
+    if name != "00_quickstart":
+        assert set(pd.read_csv(tmp_path / "verdicts.csv")["verdict"]) <= {
+            "holds",
+            "does not hold",
+            "inconclusive",
+        }
+
+
+def test_plain_papermill_runs_a_profile_too(tmp_path):
+    name = "02_data_and_corpora"
+    arguments = [ROOT / f"notebooks/{name}.ipynb", "out.ipynb", "-f", ROOT / f"params/{name}.smoke.yaml"]
+    subprocess.run([sys.executable, "-m", "papermill", *arguments], cwd=tmp_path, check=True)
+    assert (tmp_path / "outputs" / name / "verdicts.csv").is_file()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "params").glob("*.yaml")), ids=lambda path: path.stem)
+def test_each_profile_fits_its_notebook(path):
+    [cell] = [
+        cell for cell in cells(path.name.split(".")[0]) if "parameters" in cell.metadata.get("tags", [])
+    ]
+    namespace, values = {}, read_parameters(path)
+    exec(cell.source, namespace)
+    check_names(values, namespace["__annotations__"])
+    if path.name.endswith(".quick.yaml"):
+        assert typed_parameters(namespace | values).model_dump() == typed_parameters(namespace).model_dump()
+    else:
+        assert set(values) <= set(typed_parameters(namespace | values).model_dump())
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_sources_hold_no_outputs(name):
+    assert not any(cell.get("outputs") for cell in cells(name))
