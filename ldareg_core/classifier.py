@@ -19,13 +19,15 @@ from ldareg_core.data.features import WEIGHTINGS, Features, fit_features
 from ldareg_core.data.labels import Labels
 from ldareg_core.data.splits import validation_splits
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.explain.contributions import explain
+from ldareg_core.explain.neurons import Neurons
 from ldareg_core.nn.evidence import duplicate_ids
 from ldareg_core.nn.fitting import Data, Fitted, Schedule, fit_correlated, fit_published
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.networks import NETWORKS, Architecture
 from ldareg_core.nn.objective import Targets, matched_thresholds
 from ldareg_core.nn.recipes import DEFAULTS, Recipe
-from ldareg_core.nn.training import predict_logits, resolve_device
+from ldareg_core.nn.training import resolve_device
 from ldareg_core.storage import Arrays, StrPath, write_model
 from ldareg_core.topics.basis import TERMS, basis_terms
 from ldareg_core.topics.model import Topics
@@ -60,12 +62,14 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_, vocabulary_: the columns of the probabilities, and the first layer's features.
         network_: the torch module. `coef_` is its first layer, W, neurons × features.
-        history_, best_epoch_: the losses by epoch, and the epoch that was kept.
+        history_, best_epoch_: the losses and the movement of Θ or A by epoch; the epoch that was kept.
         coverage_: how much of the training texts' vocabulary the corpus has.
         theta_: Θ, for the paper's prior.
         loadings_, prior_fit_: A and the learned variances, for the correlated prior.
         thresholds_: for multi-label targets, the probability above which `predict` gives each label.
     """
+
+    trained_: Trained
 
     def __init__(
         self,
@@ -172,29 +176,64 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Logits: one per sample for two classes, or else one per class."""
-        logits = self._logits(X)
-        return logits[:, 0] if self._trained.labels.is_binary else logits
+        samples = self.encode(X)
+        logits = self.trained_.logits(samples)
+        return logits[:, 0] if self.trained_.labels.is_binary else logits
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Samples × `classes_`. Rows sum to 1 unless the targets are multi-label."""
-        logits = self._logits(X)
-        return self._trained.labels.probabilities(logits)
+        samples = self.encode(X)
+        logits = self.trained_.logits(samples)
+        return self.trained_.labels.probabilities(logits)
 
     def predict(self, X: Any) -> NDArray:
         """Labels, in the form in which `fit` was given them."""
         probabilities = self.predict_proba(X)
         if self.thresholds_ is not None:
-            return self._trained.labels.decode(probabilities > self.thresholds_)
+            return self.trained_.labels.decode(probabilities > self.thresholds_)
         return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy; for multi-label targets, the share of samples with exactly the right labels."""
         check_is_fitted(self, "network_")
-        labels = self._trained.labels
+        labels = self.trained_.labels
         if labels.form != "collections":
             return super().score(X, labels.indicator(y) if labels.is_multilabel else y, sample_weight)
         is_right = [set(predicted) == set(true) for predicted, true in zip(self.predict(X), y, strict=True)]
         return float(np.average(is_right, weights=sample_weight))
+
+    def explain(
+        self, X: Any, *, label: Any = None, n_topics: int | None = 5, n_words: int | None = 5
+    ) -> pd.DataFrame:
+        """Signed contributions to a logit: a row per document, term and word.
+
+        The terms are the `n_topics` weightiest topics (near-duplicates grouped), "other topics",
+        "absent topics", "vectors" and the "residual", R. Each lists its `n_words` weightiest words, and the
+        others as one row; None lists all. A document's rows add up to its logit less the empty text's.
+
+        The logit is `label`'s. By default that is the likeliest label or, of two classes, `classes_[1]`.
+        """
+        samples = self.encode(X)
+        return explain(self.trained_, samples, label, n_topics, n_words)
+
+    def neurons(self) -> Neurons:
+        """The first layer's neurons, described by topics as in the paper's §7.6."""
+        check_is_fitted(self, "network_")
+        return Neurons(self.trained_, self.encode)
+
+    def rename_topics(self, names: Mapping[int, str]) -> Self:
+        """Name topics by id. The names appear in every table, and are saved with the model."""
+        check_is_fitted(self, "network_")
+        is_current = self.topics is self.trained_.topics
+        self.trained_ = self.trained_.with_topic_names(names)
+        if is_current:
+            self.topics = self.trained_.topics
+        return self
+
+    def encode(self, X: Any) -> Samples:
+        """The sparse rows that the network reads."""
+        check_is_fitted(self, "network_")
+        return _samples(self._read(X, self.trained_.topics, reset=False), self.trained_.features)
 
     def save(self, path: StrPath) -> None:
         """Write the model, with its topics, to one file that `ldareg_core.load` reads."""
@@ -209,7 +248,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
         columns = {name: getattr(self, name) for name in _COLUMN_ATTRIBUTES if hasattr(self, name)}
-        description, arrays = self._trained.to_state()
+        description, arrays = self.trained_.to_state()
         write_model(path, "classifier", description | {"settings": settings, "columns": columns}, arrays)
 
     @classmethod
@@ -234,11 +273,6 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = tags.classifier_tags.multi_label = True
         return tags
-
-    def _logits(self, X: Any) -> NDArray[np.float64]:
-        check_is_fitted(self, "network_")
-        samples = _samples(self._read(X, self._trained.topics, reset=False), self._trained.features)
-        return predict_logits(self.network_, samples).numpy()
 
     def _check_settings(self) -> None:
         check_choice("prior", self.prior, DEFAULTS)
@@ -345,18 +379,16 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         )
         if self.topics is None or self.prior in ("l1", "l2"):
             return fit_published(recipe, data, schedule, None)
+        if is_correlated:
+            return fit_correlated(recipe, data, schedule, basis_terms(self.topics, self.terms, n_features))
         # The words that only the training texts have come last, and have no topics.
         own_words = (0, n_features - len(self.topics.vocabulary))
-        if is_correlated:
-            blocks = basis_terms(self.topics, self.terms)
-            terms = {name: np.pad(block, (own_words, (0, 0))) for name, block in blocks.items()}
-            return fit_correlated(recipe, data, schedule, terms)
         return fit_published(
             recipe, data, schedule, np.pad(self.topics.largest_chain.phi, ((0, 0), own_words))
         )
 
     def _adopt(self, trained: Trained) -> Self:
-        self._trained, fitted = trained, trained.fitted
+        self.trained_, fitted = trained, trained.fitted
         self.classes_, self.vocabulary_ = trained.labels.classes, trained.features.vocabulary
         self.coverage_, self.thresholds_ = trained.coverage, trained.thresholds
         self.network_ = fitted.network

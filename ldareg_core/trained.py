@@ -1,6 +1,8 @@
 """Everything that a classifier has learned, and how it is laid out in a file."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,12 @@ from ldareg_core.data.labels import Labels
 from ldareg_core.data.tokenizer import TokenizerLike
 from ldareg_core.nn.evidence import PriorFit
 from ldareg_core.nn.fitting import Fitted
+from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.sparse import SparseLinear
+from ldareg_core.nn.training import predict_logits
 from ldareg_core.storage import Arrays, nest, unnest
+from ldareg_core.topics.basis import basis_terms, regress_on_topics
 from ldareg_core.topics.model import Topics
 from ldareg_core.topics.quality import Coverage
 
@@ -28,6 +33,51 @@ class Trained:
     fitted: Fitted
     coverage: Coverage | None
     thresholds: NDArray[np.float64] | None
+
+    def logits(self, samples: Samples) -> NDArray[np.float64]:
+        return predict_logits(self.fitted.network, samples).numpy()
+
+    @torch.no_grad()
+    def pre_activations(self, samples: Samples) -> torch.Tensor:
+        first = self.fitted.network.first
+        return first(Bags.from_matrix(samples.matrix, first.weight))
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[NDArray, NDArray]]:
+        """Each block of Ψ, J×D, with its block of A, I×D. Only the correlated prior has any.
+
+        Topics and vectors overlap, and training credits the overlap to either. Here it goes to the topics,
+        which can be read, so "vectors" is what they add beyond them. AΨᵀ is unchanged.
+        """
+        if self.topics is None or self.fitted.prior is None:
+            return {}
+        names = [name for name in self.fitted.prior.shares if name != "words"]
+        blocks = basis_terms(self.topics, names, len(self.features.vocabulary))
+        ends = np.cumsum([block.shape[1] for block in blocks.values()], dtype=int)
+        loadings = np.split(self.fitted.arrays["loadings"], ends, axis=1)
+        terms = {name: (block, part) for (name, block), part in zip(blocks.items(), loadings, strict=False)}
+        if len(terms) == 2:
+            (topics, of_topics), (vectors, of_vectors) = terms["topics"], terms["vectors"]
+            overlap = regress_on_topics(vectors, topics, self.topics)
+            terms["topics"] = topics, of_topics + of_vectors @ overlap.T
+            terms["vectors"] = vectors - topics @ overlap, of_vectors
+        return terms
+
+    @cached_property
+    def residual(self) -> NDArray:
+        """Rᵀ, J×I."""
+        weights = self.fitted.network.first.weight.detach().cpu().numpy()
+        return weights - sum(basis @ loadings.T for basis, loadings in self.terms.values())
+
+    def with_topic_names(self, names: Mapping[int, str]) -> "Trained":
+        if self.topics is None:
+            raise ValueError("This classifier has no topics.")
+        renamed = replace(self, topics=self.topics.rename(names))
+        vars(renamed).update(vars(self) | vars(renamed))  # keeps the terms and the residual
+        return renamed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
         features, fitted, coverage = self.features, self.fitted, self.coverage

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,12 +7,14 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
 from ldareg_core.cli import main
 from ldareg_core.running.parameters import check_names, read_parameters, typed_parameters
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("[0-9]*.ipynb"))
+LESSONS = sorted(f"tutorials/{path.stem}" for path in (ROOT / "notebooks/tutorials").glob("*.ipynb"))
 
 
 def cells(name):
@@ -33,7 +36,7 @@ def test_it_runs_with_the_smoke_profile(name, tmp_path):
     assert "data:image/png" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "seed" in pd.read_csv(tmp_path / "results.csv")
     assert list(json.loads((tmp_path / "record.json").read_text())["data"]) == ["movie-reviews"]
-    if name != "00_quickstart":
+    if name not in ("00_quickstart", "10_explorers"):
         assert set(pd.read_csv(tmp_path / "verdicts.csv")["verdict"]) <= {
             "holds",
             "does not hold",
@@ -62,6 +65,21 @@ def test_each_profile_fits_its_notebook(path):
         assert set(values) <= set(typed_parameters(namespace | values).model_dump())
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_lesson_runs_and_its_solutions_are_right(name, tmp_path):
+    lesson = cells(name)
+    solutions = re.findall(r"```python\n(.*?)```", lesson[-1].source, flags=re.DOTALL)
+    assert solutions
+    nbformat.write(new_notebook(cells=[*lesson, *map(new_code_cell, solutions)]), tmp_path / "lesson.ipynb")
+    main(["run", str(tmp_path / "lesson.ipynb"), "--output", str(tmp_path)])
+    assert "<details>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_index_links_every_notebook_and_nothing_else():
+    links = re.findall(r"\((\S+)\.ipynb\)", cells("index")[0].source)
+    assert set(links) == {*NOTEBOOKS, *LESSONS}
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS + LESSONS)
 def test_sources_hold_no_outputs(name):
     assert not any(cell.get("outputs") for cell in cells(name))

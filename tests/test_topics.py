@@ -47,7 +47,7 @@ def test_a_seed_gives_the_same_topics_on_any_number_of_cores(corpus, backend):
 
 def test_gaussian_topics_are_the_literal_student_t_normalised_over_the_vocabulary():
     rng = np.random.default_rng(0)
-    vectors, assigned = rng.normal(size=(30, 3)), rng.integers(5, size=(2, 30)).astype(float)
+    vectors, assigned = rng.normal(size=(30, 3)), rng.integers(1, 5, size=(2, 30)).astype(float)
     tokens = [np.repeat(vectors, counts.astype(int), axis=0) for counts in assigned]
     prior_mean, strength = np.vstack(tokens).mean(axis=0), 0.05 * assigned.sum() / 2
     for points, phi in zip(tokens, predictive_phi(vectors, assigned), strict=True):
@@ -58,6 +58,12 @@ def test_gaussian_topics_are_the_literal_student_t_normalised_over_the_vocabular
         shape = scatter * (n + 2) / ((n + 1) * freedom)
         density = stats.multivariate_t(prior_mean + n / (n + 1) * offset, shape, df=freedom).pdf(vectors)
         assert_allclose(phi, density / density.sum(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["tomotopy", "gensim", "gaussian", "etm"])
+def test_a_word_that_the_corpus_lacks_tops_no_topic(planted, corpus, backend):
+    found = quick(corpus, backend=backend, n_iter=5, vocabulary=["absent", *planted.vocabulary])
+    assert "absent" not in found.top_words(50).to_numpy()
 
 
 def test_pseudo_counts_add_up_to_the_corpus(corpus):

@@ -65,6 +65,15 @@ class Labels:
         """The columns that a network predicts: two classes need only one."""
         return indicator[:, 1:] if self.is_binary else indicator
 
+    def position(self, label: Any) -> int:
+        if label not in (classes := self.classes.tolist()):
+            raise ValueError(f"The label {label!r} is not among the training labels.")
+        return classes.index(label)
+
+    def directions(self) -> NDArray:
+        """Classes × outputs: each row picks its class's logit from a network's outputs."""
+        return np.array([[-1.0], [1.0]]) if self.is_binary else np.eye(len(self.classes))
+
     def probabilities(self, logits: NDArray) -> NDArray:
         """From a network's outputs to a column per class."""
         if self.is_softmax:

@@ -30,6 +30,10 @@ class PriorFit:
     precision: float  # of the Gaussian prior on the scaled parameters
     log_bayes_factor: float  # the labels' evidence for the corpus, in nats
 
+    @property
+    def trusts_corpus(self) -> bool:
+        return self.log_bayes_factor > _DOUBT
+
 
 def fit_prior(
     inputs: sparse.csr_array,

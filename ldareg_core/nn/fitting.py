@@ -125,7 +125,10 @@ def _epochs(trainer: Trainer, steps: int, at_least: int) -> int:
 
 
 def _run(trainer: Trainer, n_epochs: int) -> Fitted:
-    history = [{"epoch": epoch, "train_loss": trainer.run_epoch()} for epoch in range(1, n_epochs + 1)]
+    history = [
+        {"epoch": epoch, "train_loss": trainer.run_epoch()} | trainer.movement()
+        for epoch in range(1, n_epochs + 1)
+    ]
     return Fitted(trainer.network, history, n_epochs)
 
 

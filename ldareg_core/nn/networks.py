@@ -45,6 +45,14 @@ class Network(nn.Module):
         return self.head(self.encode(self.first(bags)))  # (batch, C) logits
 
     def encode(self, pre_activations: Tensor) -> Tensor:
+        return self.propagate(self.activate(pre_activations))
+
+    def activate(self, pre_activations: Tensor) -> Tensor:
+        """What the first layer's neurons pass on."""
+        return pre_activations
+
+    def propagate(self, activations: Tensor) -> Tensor:
+        """From the first layer's neurons to the head's inputs."""
         raise NotImplementedError
 
     def _pass_signal_through(self, generator: torch.Generator) -> None:
@@ -80,9 +88,11 @@ class MLP(Network):
         size = architecture.hidden_size
         self.second = nn.Linear(size, size) if architecture.n_layers == 2 else None
 
-    def encode(self, pre_activations: Tensor) -> Tensor:
-        hidden = pre_activations.sigmoid()  # (batch, H)
-        return hidden if self.second is None else self.second(hidden).sigmoid()
+    def activate(self, pre_activations: Tensor) -> Tensor:
+        return pre_activations.sigmoid()
+
+    def propagate(self, activations: Tensor) -> Tensor:
+        return activations if self.second is None else self.second(activations).sigmoid()  # (batch, H)
 
     def _pass_signal_through(self, generator: torch.Generator) -> None:
         if self.second is not None:
@@ -99,8 +109,8 @@ class LSTM(Network):
         self.recurrent = nn.Linear(size, 4 * size)
         self.second = nn.LSTM(size, size, batch_first=True) if architecture.n_layers == 2 else None
 
-    def encode(self, pre_activations: Tensor) -> Tensor:
-        from_inputs = (pre_activations + self.recurrent.bias).unflatten(0, (-1, self.architecture.n_steps))
+    def propagate(self, activations: Tensor) -> Tensor:
+        from_inputs = (activations + self.recurrent.bias).unflatten(0, (-1, self.architecture.n_steps))
         hidden = cell = from_inputs.new_zeros(len(from_inputs), self.architecture.hidden_size)
         states = []
         for step in from_inputs.unbind(1):  # (batch, 4H)

@@ -137,6 +137,11 @@ class LDARegularizer(L1Penalty):
         return self._probabilities
 
 
+def distance_from_uniform(theta: Tensor) -> float:
+    """The mean total variation: the share of a neuron's mass that has moved since the start."""
+    return float((theta - 1 / theta.shape[1]).abs().sum(1).mean() / 2)
+
+
 def _check_weight(weight: Tensor, feature_axis: int, n_features: int) -> None:
     if not isinstance(weight, Tensor) or weight.ndim != 2:
         raise TypeError("Pass a weight matrix, such as linear.weight or lstm.weight_ih_l0.")

@@ -55,7 +55,7 @@ def stop_early(
             raise FloatingPointError(
                 "The validation loss is not finite. Lower learning_rate or scale the inputs."
             )
-        history.append({"epoch": epoch, "train_loss": train_loss, "validation_loss": loss})
+        history.append({"epoch": epoch, "train_loss": train_loss, "validation_loss": loss} | first.movement())
         if epoch < min(min_epochs, max_epochs):
             continue
         if loss < lowest:

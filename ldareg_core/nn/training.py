@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ldareg_core.nn.correlated import CorrelatedLinear
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Network
 from ldareg_core.nn.objective import Targets
-from ldareg_core.nn.priors import L1Penalty
+from ldareg_core.nn.priors import L1Penalty, LDARegularizer, distance_from_uniform
 
 _ROWS_PER_PREDICTION = 4096
 
@@ -39,6 +40,19 @@ class Trainer:
     @property
     def steps_per_epoch(self) -> int:
         return -(-len(self.samples) // self.batch_size)
+
+    def movement(self) -> dict[str, float]:
+        """For the history: how far Θ is from uniform, or the root mean square of A."""
+        if isinstance(self.prior, LDARegularizer):
+            return {"movement": distance_from_uniform(self.prior.theta)}
+        first = self.network.first
+        if isinstance(first, CorrelatedLinear) and first.loadings.numel():
+            return {
+                "movement": float(
+                    (first.basis_scale[:, None] * first.loadings.detach()).square().mean().sqrt()
+                )
+            }
+        return {}
 
     def step(self, bags: Bags, targets: Targets) -> Tensor:
         self.optimizer.zero_grad()

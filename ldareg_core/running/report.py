@@ -29,6 +29,9 @@ def render_report(notebook: NotebookNode, title: str) -> str:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
+            for output in cell.outputs:
+                # A widget needs a kernel and scripts; the explorers carry a static page beside it.
+                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     body, _ = HTMLExporter(template_name="basic", embed_images=True).from_notebook_node(notebook)
     style = HtmlFormatter().get_style_defs(".highlight pre") + _STYLE
     return (

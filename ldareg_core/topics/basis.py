@@ -9,10 +9,13 @@ from ldareg_core.checks import check_choice
 from ldareg_core.topics.model import Topics
 
 TERMS = ("topics", "vectors")
+_RIDGE = 0.1
 
 
-def basis_terms(topics: Topics, terms: Collection[str] = TERMS) -> dict[str, NDArray[np.float32]]:
-    """Ψ's blocks of columns, each with a row per word of the vocabulary."""
+def basis_terms(
+    topics: Topics, terms: Collection[str] = TERMS, n_features: int = 0
+) -> dict[str, NDArray[np.float32]]:
+    """Ψ's blocks of columns, with a row per word of the vocabulary, then zeros up to `n_features`."""
     if isinstance(terms, str):
         terms = [terms]
     for term in terms:
@@ -23,7 +26,19 @@ def basis_terms(topics: Topics, terms: Collection[str] = TERMS) -> dict[str, NDA
         blocks["topics"] = np.hstack(chains) / np.float32(len(chains) ** 0.5)
     if "vectors" in terms and topics.vectors is not None and topics.vectors.shape[1]:
         blocks["vectors"] = standardize_rows(topics.vectors)
-    return blocks
+    own_words = max(n_features - len(topics.vocabulary), 0)
+    return {name: np.pad(block, ((0, own_words), (0, 0))) for name, block in blocks.items()}
+
+
+def regress_on_topics(vectors: NDArray, topic_block: NDArray, topics: Topics) -> NDArray[np.float32]:
+    """B, K×D, such that `topic_block` · B is near `vectors`, above all for the corpus's common words."""
+    n_words = len(topics.vocabulary)
+    counts = np.ones(n_words) if topics.document_counts is None else topics.document_counts
+    weighted = topic_block[:n_words].T * np.sqrt(counts, dtype=np.float32)
+    gram = (weighted @ topic_block[:n_words]).astype(np.float64)
+    # The ridge shares a direction evenly among near-duplicate topics.
+    gram += (_RIDGE * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+    return np.linalg.solve(gram, weighted @ vectors[:n_words]).astype(np.float32)
 
 
 def _root_topic_shares(chain: Topics) -> NDArray:

@@ -54,7 +54,8 @@ def predictive_phi(vectors: NDArray, assigned: NDArray) -> NDArray:
         root = linalg.cholesky(scatter * (kappa + 1) / (kappa * freedom), lower=True)
         distances = np.square(linalg.solve_triangular(root, (centred - mean).T, lower=True)).sum(axis=0)
         log_densities.append(-(freedom + n_dimensions) / 2 * np.log1p(distances / freedom))
-    return special.softmax(np.array(log_densities), axis=1)
+    # A word that the corpus lacks has no vector, and must not pass for one at the centre.
+    return special.softmax(np.where(totals > 0, log_densities, np.min(log_densities)), axis=1)
 
 
 def _expected_counts(counts: sparse.csr_array, factors: NDArray, alpha: NDArray) -> NDArray:

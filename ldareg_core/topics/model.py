@@ -119,6 +119,29 @@ class Topics:
     def largest_chain(self) -> "Topics":
         return max(self.chains, key=lambda chain: chain.n_topics)
 
+    @cached_property
+    def keywords(self) -> tuple[str, ...]:
+        """Each topic's four top words."""
+        return tuple(", ".join(self.vocabulary[column] for column in top) for top in self._top_columns(4))
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """Each topic's name, or else its keywords."""
+        return tuple(name or words for name, words in zip(self.names, self.keywords, strict=True))
+
+    @cached_property
+    def themes(self) -> NDArray[np.int64]:
+        """For each topic, the one that stands for it: itself, or a near-duplicate in a smaller chain."""
+        return _read_only(quality.themes(self.phi, self.chain_sizes))
+
+    @property
+    def theme_titles(self) -> tuple[str, ...]:
+        """As `titles`, but a topic without a name borrows that of one which it stands for."""
+        borrowed = {int(lead): name for lead, name in zip(self.themes, self.names, strict=True) if name}
+        return tuple(
+            self.names[topic] or borrowed.get(topic, title) for topic, title in enumerate(self.titles)
+        )
+
     def count_matrix(self, texts: Any) -> sparse.csr_array:
         """Documents × vocabulary counts, with the texts read as the corpus was."""
         return read_documents(texts, self.tokenizer, self.vocabulary).matrix(self.word_index)
@@ -162,7 +185,12 @@ class Topics:
     def rename(self, names: Mapping[int, str]) -> "Topics":
         if unknown := [topic for topic in names if topic not in range(self.n_topics)]:
             raise ValueError(f"There is no topic {unknown[0]!r}: they run from 0 to {self.n_topics - 1}.")
-        return replace(self, names=[names.get(topic, name) for topic, name in enumerate(self.names)])
+        renamed = object.__new__(Topics)  # shares the arrays, and what has been derived from them
+        vars(renamed).update(
+            vars(self), names=tuple(str(names.get(n, old)) for n, old in enumerate(self.names))
+        )
+        vars(renamed).pop("chains", None)
+        return renamed
 
     def align(self, vocabulary: Iterable[str] | Mapping[str, int]) -> "Topics":
         """These topics over another vocabulary, word by word. New words get zeros."""
@@ -204,7 +232,15 @@ class Topics:
 
     def _top_columns(self, n_words: int) -> NDArray[np.int64]:
         check_integer("n_words", n_words)
-        return np.argsort(-self.phi, axis=1, kind="stable")[:, :n_words]
+        n_words = min(n_words, len(self.vocabulary))
+        floors = np.partition(self.phi, -n_words, axis=1)[:, -n_words]
+        tops = (np.flatnonzero(row >= floor) for row, floor in zip(self.phi, floors, strict=True))
+        return np.array(
+            [
+                top[np.argsort(-row[top], kind="stable")[:n_words]]
+                for row, top in zip(self.phi, tops, strict=True)
+            ]
+        )
 
     def _select(self, names: Iterable[str], rows: Any) -> dict[str, Any]:
         return {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}

@@ -11,8 +11,10 @@ _AXES = {
     "auc": "macro AUC",
     "n_labels": "labels",
     "ratio": "training ratio",
+    "times_control": "change, in multiples of the control's",
     "em_epochs": "$E + (P - E) / I_{EM}$",
     "value": "",
+    "n_topics": "topics",
     "strength": "λ",
     "alpha": "α",
     "theta_shift": "distance of Θ from uniform",
@@ -20,7 +22,7 @@ _AXES = {
     "warmup_epochs": "E",
 }
 # A method keeps its colour in every notebook.
-_FIXED = {"correlated": "#c2185b", "paper": "#0b62a4", "TF-IDF": "#222222"}
+_FIXED = {"correlated": "#c2185b", "clf.explain": "#c2185b", "paper": "#0b62a4", "TF-IDF": "#222222"}
 _OTHERS = ["#e69f00", "#009e73", "#56b4e9", "#8c6bb1", "#a6761d", "#999999", "#d55e00", "#66a61e", "#f781bf"]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from IPython.display import Markdown
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.explain.neurons import Neurons
 from ldareg_core.topics.model import Topics
 
 _COMMON_WORDS = 3000  # `fit_topics` lists the most widespread words first
@@ -68,3 +69,30 @@ def best_topics(sources: Mapping[str, tuple[Topics, Any]], n_topics: int = 5) ->
         for name, (topics, corpus) in sources.items()
     }
     return pd.concat(tables)
+
+
+def neuron_topics(models: Mapping[str, Neurons], n_neurons: int = 2) -> pd.DataFrame:
+    """Tables 1 and 2: for each model, the top topics of its most pronounced neurons, and the salient ones."""
+    rows = {}
+    for model, neurons in models.items():
+        top = neurons.top_topics()
+        for neuron in neurons.profiles.max(axis=1).nlargest(n_neurons).index:
+            rows[model, f"neuron {neuron}"] = _titled(top[top["neuron"] == neuron])
+        rows[model, "overall"] = _titled(neurons.salient_topics())
+    index = pd.MultiIndex.from_tuples(list(rows), names=["model", "of"])
+    return pd.DataFrame(list(rows.values()), index=index).rename(columns=lambda rank: rank + 1)
+
+
+def representative_neurons(models: Mapping[str, Neurons], text: Any, reference: Any) -> pd.DataFrame:
+    """Table 3, for each model."""
+    parts = [
+        neurons.representative([text], reference=reference).assign(model=model)
+        for model, neurons in models.items()
+    ]
+    return (
+        pd.concat(parts).set_index(["model", "neuron"]).drop(columns="document") if parts else pd.DataFrame()
+    )
+
+
+def _titled(table: pd.DataFrame) -> list[str]:
+    return [f"{topic}: {name}" for topic, name in zip(table["topic"], table["name"], strict=True)]

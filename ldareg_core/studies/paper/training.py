@@ -20,7 +20,7 @@ from ldareg_core.nn.evidence import duplicate_ids
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.objective import Targets, matched_thresholds
-from ldareg_core.nn.priors import LDARegularizer
+from ldareg_core.nn.priors import LDARegularizer, distance_from_uniform
 from ldareg_core.nn.recipes import DEFAULTS, Recipe
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.stopping import Fold, stop_early
@@ -151,8 +151,7 @@ def train_and_score(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str
         "best_epoch": choice.epoch,
     }
     if isinstance(trainer.prior, LDARegularizer):
-        theta = trainer.prior.theta
-        row["theta_shift"] = float((theta - 1 / theta.shape[1]).abs().sum(1).mean() / 2)  # total variation
+        row["theta_shift"] = distance_from_uniform(trainer.prior.theta)
     return row | {"epoch_seconds": trainer.epoch_seconds}
 
 

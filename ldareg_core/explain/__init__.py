@@ -1,0 +1,1 @@
+"""Explanations of predictions and of neurons, as DataFrames."""

@@ -1,0 +1,122 @@
+"""The trials of the interpretation notebook."""
+
+import time
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.data.documents import read_documents
+from ldareg_core.explain.neurons import SIGNIFICANCES, distinctness
+from ldareg_core.studies import faithfulness
+from ldareg_core.studies.cache import cached
+from ldareg_core.studies.corpus_models import cached_topics
+from ldareg_core.studies.tasks import Draw
+from ldareg_core.studies.trials import run_trials
+from ldareg_core.topics.model import Topics
+
+# At the published α, Θ stays uniform. A small α lets it move, which gives §7.6 something to read.
+MODELS: dict[str, dict[str, Any]] = {
+    "correlated": {},
+    "paper": {"prior": "paper", "em_interval": 50, "warmup_epochs": 1},
+    "paper, α = 0.0001": {"prior": "paper", "em_interval": 10, "warmup_epochs": 1, "alpha": 1e-4},
+}
+MOVED = "paper, α = 0.0001"
+_MIN_WORDS = 2 * faithfulness.N_TOPICS * faithfulness.WORDS_PER_TOPIC  # so that a control can always be found
+
+
+@cached
+def fit_model(draw: Draw, topics: Topics, model: str, network: str = "mlp") -> LDARegClassifier:
+    if model != "correlated":
+        topics = topics.align(read_documents(draw.texts, topics.tokenizer).words)  # §7.3.1
+    return LDARegClassifier(topics, network=network, random_state=draw.seed, **MODELS[model]).fit(
+        draw.texts, draw.labels
+    )
+
+
+def default_topics(draw: Draw) -> Topics:
+    return cached_topics(draw.corpus, random_state=0)
+
+
+def over_draws(trial: Any, draws: Sequence[Draw], *options: Sequence[Any]) -> pd.DataFrame:
+    """A trial's rows for each draw and each combination of its other arguments."""
+    parts = run_trials(trial, list(product(draws, *options)))
+    return pd.concat(parts, ignore_index=True)
+
+
+@cached
+def deletion_trial(draw: Draw, n_texts: int) -> pd.DataFrame:
+    """Each ranking gets as many words per text as ours chose."""
+    topics = default_topics(draw)
+    tokens = [list(topics.tokenizer(text)) for text in draw.task.texts[draw.task.test]]
+    texts = [text for text in tokens if len(set(text)) >= _MIN_WORDS][:n_texts]
+    ours, paper = fit_model(draw, topics, "correlated"), fit_model(draw, topics, MOVED)
+    words, chosen = faithfulness.topic_words(ours, texts)
+    sizes = [len(each) for each in words]
+    rankings = {
+        "clf.explain": (ours, words),
+        "shuffled topics": (
+            ours,
+            faithfulness.likeliest_words(topics.shuffled(draw.seed), texts, chosen, sizes),
+        ),
+        "paper's ranking": (
+            paper,
+            faithfulness.likeliest_words(topics, texts, faithfulness.paper_topics(paper, texts), sizes),
+        ),
+        "Captum, by word": (ours, faithfulness.captum_words(ours, texts, sizes)),
+    }
+    rows = [
+        {"method": name} | faithfulness.deletion_effect(model, texts, picked, topics)
+        for name, (model, picked) in rankings.items()
+    ]
+    return _table(draw, rows)
+
+
+@cached
+def neuron_trial(draw: Draw) -> pd.DataFrame:
+    topics, texts, rows = default_topics(draw), draw.task.texts[draw.task.test][:1000], []
+    for model in MODELS:
+        neurons = fit_model(draw, topics, model).neurons()
+        row: dict[str, Any] = {"method": model} | distinctness(neurons.profiles)
+        row |= neurons.topic_match(texts).median().to_dict()
+        for method in SIGNIFICANCES:
+            top = np.argsort(-neurons.significance(texts, reference=draw.texts, method=method), axis=1)[:, :3]
+            row[method] = float(neurons.silencing_drop(texts, top, draw.texts).mean())
+        rows.append(row)
+    # A starts at zero, so the untrained network is a draw from its prior.
+    untrained = np.random.default_rng(draw.seed).normal(size=(len(neurons.profiles), topics.n_topics))
+    return _table(draw, [*rows, {"method": "untrained"} | distinctness(untrained)])
+
+
+@cached
+def entropy_trial(draw: Draw, n_topics: int, corpus_size: int) -> pd.DataFrame:
+    """Fig. 8, with the paper's significance for the paper's prior."""
+    corpus = draw.corpus[:: -(-len(draw.corpus) // corpus_size)]
+    topics, rows = cached_topics(corpus, n_topics, vectors=False, progress=False, random_state=0), []
+    for model, method in {"correlated": SIGNIFICANCES[0], MOVED: "gradient"}.items():
+        entropies = (
+            fit_model(draw, topics, model).neurons().class_entropy(draw.texts, draw.labels, method=method)
+        )
+        rows.append(
+            {"method": model, "n_topics": n_topics} | entropies[["entropy", "chance"]].mean().to_dict()
+        )
+    return _table(draw, rows)
+
+
+def explanation_seconds(draws: Sequence[Draw], n_texts: int = 1000) -> pd.DataFrame:
+    """From raw text, on a model that has explained nothing yet."""
+    tables = []
+    for draw in draws:
+        classifier = fit_model(draw, default_topics(draw), "correlated")
+        texts = np.resize(draw.task.texts[draw.task.test], n_texts)
+        start = time.perf_counter()
+        classifier.explain(texts)
+        tables.append(_table(draw, [{"seconds": time.perf_counter() - start}]))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _table(draw: Draw, rows: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame([{"task": draw.task.name, "seed": draw.seed} | row for row in rows])

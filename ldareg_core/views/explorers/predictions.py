@@ -1,0 +1,129 @@
+"""The prediction explorer: a text's probabilities, topics and highlighted words; the worst errors."""
+
+from itertools import islice
+from typing import Any
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+
+from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.data.documents import EventSequence
+from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.views.explorers import markup
+from ldareg_core.views.explorers.base import Explorer
+
+_N_CHOICES, _N_TOKENS, _MAX_TEXTS = 100, 600, 20_000
+_TERMS = {
+    "absent topics": "the topics that it is not about",
+    "vectors": "word vectors",
+    "residual": "the words' own weights",
+}
+
+
+class PredictionExplorer(Explorer):
+    """Type a text, or pick one of `texts`. With their `labels`, the worst of the first 20,000 come first."""
+
+    def __init__(self, classifier: LDARegClassifier, texts: Any = (), labels: Any = None) -> None:
+        self._classifier, self._texts = classifier, list(islice(texts, _MAX_TEXTS))
+        self._truths = None if labels is None else classifier.trained_.labels.indicator(labels)[:_MAX_TEXTS]
+        if self._truths is not None and len(self._truths) != len(self._texts):
+            raise ValueError(f"There are {len(self._texts)} texts, but {len(self._truths)} labels.")
+        options = [
+            (markup.excerpt(_as_text(self._texts[row]), 90), int(row)) for row in self._order()[:_N_CHOICES]
+        ]
+        wide = {"width": "640px", "max_width": "98%"}
+        self.choice = widgets.Dropdown(
+            options=options, description="Pick" if labels is None else "Worst errors", layout=wide
+        )
+        self.text = widgets.Textarea(
+            self._picked(), placeholder="Type a text", rows=3, layout={"width": "98%"}
+        )
+        classes = [(str(label), n) for n, label in enumerate(classifier.classes_)]
+        self.label = widgets.Dropdown(options=[("the likeliest label", -1), *classes], description="Explain")
+        self.choice.observe(lambda _: setattr(self.text, "value", self._picked()), "value")
+        self._assemble([self.choice, self.label] if options else [self.label], [self.text])
+
+    def render(self) -> str:
+        classifier, row = self._classifier, self.choice.value
+        is_picked = row is not None and self.text.value == self._picked()
+        sample = self._texts[row] if is_picked else self.text.value
+        [probabilities] = classifier.predict_proba([sample])
+        label = classifier.classes_[probabilities.argmax() if self.label.value < 0 else self.label.value]
+        table = classifier.explain([sample], label=label, n_words=None)
+
+        likeliest = np.argsort(-probabilities)[:6]
+        left = markup.heading("Probabilities") + markup.bars(
+            classifier.classes_[likeliest], probabilities[likeliest].tolist(), "{:.0%}"
+        )
+        if is_picked and self._truths is not None:
+            left += markup.note(
+                f"Labelled: {', '.join(map(str, classifier.classes_[self._truths[row] > 0])) or 'none'}"
+            )
+        left += markup.heading(f"Words for (blue) and against (orange) “{label}”") + self._highlights(
+            sample, table
+        )
+        return markup.columns(
+            left, markup.heading(f"Contributions to the logit of “{label}”") + _terms(table)
+        )
+
+    def _order(self) -> Any:
+        if self._truths is None:
+            return range(len(self._texts))
+        return np.argsort(
+            -np.abs(self._classifier.predict_proba(self._texts) - self._truths).sum(axis=1), kind="stable"
+        )
+
+    def _picked(self) -> str:
+        return "" if self.choice.value is None else _as_text(self._texts[self.choice.value])
+
+    def _highlights(self, sample: Any, table: pd.DataFrame) -> str:
+        weights, topics = (
+            table.groupby("word")["contribution"].sum().to_dict(),
+            self._classifier.trained_.topics,
+        )
+        scale = max(map(abs, weights.values())) or 1
+
+        def paint(piece: str, tokens: Any) -> str:
+            return markup.tint(
+                piece, float(np.clip(sum(weights.get(token, 0) for token in tokens) / scale, -1, 1))
+            )
+
+        if isinstance(sample, EventSequence):
+            return "<br>".join(
+                " · ".join(paint(event, [event]) for event in bag) for bag in sample.bags if bag
+            )
+        if not isinstance(sample, str):
+            return " ".join(paint(token, [token]) for token in sample[:_N_TOKENS])
+        tokenizer, pieces = Tokenizer() if topics is None else topics.tokenizer, sample.split()
+        painted = [_paint_piece(piece, list(tokenizer(piece)), paint) for piece in pieces[:_N_TOKENS]]
+        return " ".join(painted) + " …" * (len(pieces) > _N_TOKENS)
+
+
+def _paint_piece(piece: str, tokens: list[str], paint: Any) -> str:
+    """Each token where it stands in the text as typed, or the whole piece where the tokenizer rewrote it."""
+    parts, at, lowered = [], 0, piece.lower().replace("’", "'")
+    for token in tokens:
+        start = lowered.find(token.lower(), at)
+        if start < 0 or len(lowered) != len(piece):
+            return paint(piece, tokens)
+        parts += [markup.escape(piece[at:start]), paint(piece[start : (at := start + len(token))], [token])]
+    return "".join(parts) + markup.escape(piece[at:])
+
+
+def _terms(table: pd.DataFrame) -> str:
+    names, values, details = [], [], []
+    for (_, name), rows in table.groupby([table["topic"].fillna(-1), "name"], sort=False):
+        topic, total = rows["topic"].iloc[0], rows["contribution"].sum()
+        names.append(_TERMS.get(name, name) if pd.isna(topic) else f"{topic}: {name}")
+        values.append(total)
+        details.append("← " + ", ".join(rows["word"][rows["contribution"] * total > 0][:4]) if total else "")
+    return markup.bars(names, values, details=details) + markup.note(
+        f"They add up to {sum(values):+.2f}, from the empty text's logit."
+    )
+
+
+def _as_text(sample: Any) -> str:
+    if isinstance(sample, EventSequence):
+        return " | ".join(" ".join(bag) for bag in sample.bags)
+    return sample if isinstance(sample, str) else " ".join(sample) if np.iterable(sample) else ""

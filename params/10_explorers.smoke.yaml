@@ -1,0 +1,2 @@
+corpus_size: 1000
+n_labels: 400
