@@ -13,11 +13,12 @@ test: .venv/.test
 	$(BIN)/pytest
 
 lab: .venv/.demo
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab notebooks/index.ipynb
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/step.py
 	$(BIN)/python benchmarks/classifier.py
+	$(BIN)/python benchmarks/explorers.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,10 +10,10 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), flags=re.DOTALL)
 
 
-def test_the_api_pages_and_the_readmes_examples_run(tmp_path, monkeypatch):
+def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
-    for code in examples("docs/api.md") + examples("README.md"):
+    for code in examples("docs/api.md") + examples("docs/explaining.md") + examples("README.md"):
         exec(code, namespace)
     assert set(namespace["clf"].classes_) == {"negative", "positive"}
 
