@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -62,6 +63,8 @@ def _run(arguments: argparse.Namespace) -> Path:
     parameters = {name: value for path in arguments.files for name, value in read_parameters(path).items()}
     parameters |= {name: parse_value(text) for name, text in arguments.pairs}
     labels = [path.stem.removeprefix(f"{notebook.stem}.") for path in [*arguments.files, grid] if path]
+    if arguments.pairs:  # or a run with other values would replace this one's files
+        labels.append(f"{zlib.crc32(repr(sorted(arguments.pairs)).encode()):08x}")
     output = arguments.output or Path("outputs", ".".join([notebook.stem, *labels]))
     if grid:
         return run_sweep(

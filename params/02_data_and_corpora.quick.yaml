@@ -1,4 +1,5 @@
 # Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
 corpus_tokens: 2000000
+thin: true
 backend: tomotopy
 seeds: [0, 1, 2]

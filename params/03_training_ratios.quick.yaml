@@ -1,5 +1,6 @@
 # Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
 corpus_tokens: 2000000
+thin: true
 backend: tomotopy
 ratios: [0.4, 0.6, 0.8]
 hidden_size: 64

@@ -1,10 +1,11 @@
 # The settings of the paper's §7.4. Slow: hours to days on a CPU.
 corpus_tokens: 0
+thin: false
 seeds: [0, 1, 2, 3, 4]
 backend: gensim
 embedding_size: 500
 window: 50
-layers: [1, 2]
+networks: [mlp, lstm]
 hidden_size: 128
 max_epochs: 600
 patience: 600

@@ -1,9 +1,10 @@
 # Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
 corpus_tokens: 2000000
+thin: true
 backend: tomotopy
 embedding_size: 100
 window: 10
-layers: [1]
+networks: [mlp]
 hidden_size: 64
 max_epochs: 60
 patience: 4

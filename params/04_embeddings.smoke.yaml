@@ -7,6 +7,8 @@ seeds: [0, 1]
 corpora: [demo]
 embedding_size: 8
 window: 3
+networks: [mlp, lstm]
+layers: [1]
 hidden_size: 8
 max_epochs: 2
 lambdas: [0.001, 0.1]

@@ -1,5 +1,6 @@
 # Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
 corpus_tokens: 2000000
+thin: true
 backend: tomotopy
 networks: [mlp]
 max_epochs: 60

@@ -1,5 +1,6 @@
 # Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
 corpus_tokens: 2000000
+thin: true
 backends: [tomotopy, gensim, gaussian, etm]
 max_epochs: 60
 patience: 4

@@ -65,3 +65,8 @@ def test_a_failed_trial_is_raised_after_the_others_have_run():
     with pytest.raises(RuntimeError, match="1 of 3 trials failed"):
         run_trials(lambda n: done.append(1 / n), [(1,), (0,), (2,)], n_jobs=1)
     assert done == [1, 0.5]
+
+
+def test_parallel_trials_get_one_thread_each_whatever_the_environment_allows(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    assert run_trials(os.getenv, [("OMP_NUM_THREADS",)] * 2, n_jobs=2) == ["1", "1"]

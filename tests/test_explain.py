@@ -171,7 +171,12 @@ def test_class_entropy_and_distinctness_by_hand():
     assert distinctness([[1, 2], [-2, -4]]) == pytest.approx({"cosine": 1, "effective rank": 1})
 
 
-def test_deleting_the_words_behind_the_topics_beats_the_control(planted, model):
+@pytest.mark.parametrize("labels", [lambda y: y, lambda y: y < 2, lambda y: [{f"label {n}"} for n in y]])
+def test_deleting_the_words_behind_the_topics_lowers_the_prediction(planted, topics, labels):
+    model = fit(planted, topics, labels)
     texts = [text.split() for text in planted.sample(40, seed=4, length=24, purity=0.3)[0]]
     words, _ = faithfulness.topic_words(model, texts)
     assert faithfulness.deletion_effect(model, texts, words, model.topics)["times_control"] > 2
+    rest = [[word for word in text if word not in gone] for text, gone in zip(texts, words, strict=True)]
+    before = model.predict_proba(texts)
+    assert (model.predict_proba(rest) - before)[range(40), before.argmax(axis=1)].mean() < -0.2

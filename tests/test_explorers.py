@@ -122,3 +122,9 @@ def test_an_error_in_a_callback_is_shown_rather_than_swallowed():
     with pytest.raises(ValueError, match="negative"):
         explorer.controls["n"].value = -1
     assert "ValueError" in shown(explorer)
+
+
+def test_a_table_of_one_column_is_read_as_texts_and_counts_are_refused(model, corpus):
+    assert PredictionExplorer(model, pd.DataFrame({"text": corpus[:3]})).text.value == corpus[0]
+    with pytest.raises(TypeError, match="not their counts"):
+        NeuronExplorer(model, model.topics.count_matrix(corpus))

@@ -48,7 +48,7 @@ def test_plain_papermill_runs_a_profile_too(tmp_path):
     name = "02_data_and_corpora"
     arguments = [ROOT / f"notebooks/{name}.ipynb", "out.ipynb", "-f", ROOT / f"params/{name}.smoke.yaml"]
     subprocess.run([sys.executable, "-m", "papermill", *arguments], cwd=tmp_path, check=True)
-    assert (tmp_path / "outputs" / name / "verdicts.csv").is_file()
+    assert (tmp_path / "outputs/latest" / name / "verdicts.csv").is_file()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "params").glob("*.yaml")), ids=lambda path: path.stem)

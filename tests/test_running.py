@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -105,7 +106,7 @@ def test_a_run_writes_its_report_tables_and_record_and_a_failure_spares_them(cap
     command = ["run", "toy.ipynb", "-f", "toy.fast.yaml"]
     main([*command, "-p", "flag", "false"])
     report = Path(capsys.readouterr().out.strip())
-    assert report == Path("outputs/toy.fast/report.html")
+    assert report.match("outputs/toy.fast.*/report.html")
     assert not re.search(r"<script|(src|href)=.https?:", report.read_text())
     row = pd.read_csv(report.with_name("results.csv")).iloc[0]
     assert (row["double"], row["flag"], row["python"]) == (0.002, False, sys.executable)
@@ -115,7 +116,7 @@ def test_a_run_writes_its_report_tables_and_record_and_a_failure_spares_them(cap
 
     before = {path: path.read_bytes() for path in report.parent.iterdir()}
     with pytest.raises(SystemExit, match="a negative rate"):
-        main([*command, "-p", "rate", "-1"])
+        main([*command, "-p", "rate", "-1", "--output", str(report.parent)])
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
@@ -151,15 +152,22 @@ def test_one_failure_does_not_stop_a_sweep_and_a_changed_file_is_run_again():
     assert executions() == [0.001, 2, 2]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends SIGKILL")
-def test_after_kill_9_the_same_command_completes_the_rest():
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
+def test_after_kill_9_or_ctrl_c_the_same_command_completes_the_rest(name, status):
     command = sweep("rate: [1, 3]")
     Path("hold").touch()
-    with subprocess.Popen([sys.executable, "-m", "ldareg_core.cli", *command]) as process:
+    # A test run in the background would otherwise hand down an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen([sys.executable, "-m", "ldareg_core.cli", *command], preexec_fn=heed) as process:
         deadline = time.monotonic() + 120
         while not list(Path("out").glob("runs/*/record.json")) and time.monotonic() < deadline:
             time.sleep(0.05)
-        process.send_signal(signal.SIGKILL)
+        process.send_signal(getattr(signal, name))
+        try:
+            assert process.wait(20) == status
+        finally:
+            process.kill()
     assert executions() == [1]
     Path("hold").unlink()
     main(command)

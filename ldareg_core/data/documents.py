@@ -137,6 +137,17 @@ def is_matrix(data: Any) -> bool:
     )
 
 
+def text_column(data: Any) -> Any:
+    """The only column of a table, or anything else as it is."""
+    if getattr(data, "ndim", 1) != 2:
+        return data
+    if data.shape[1] != 1:
+        raise ValueError(
+            f"Got a table with {data.shape[1]} columns. Pass only the column that holds the text."
+        )
+    return np.asarray(data, dtype=object)[:, 0]
+
+
 def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str] | None = None) -> Documents:
     """Read texts, token lists or `EventSequence`s in one pass, or a count matrix over `vocabulary`."""
     if isinstance(data, Documents):
@@ -147,17 +158,11 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
         )
     if is_matrix(data):
         return _from_matrix(data, vocabulary)
-    if getattr(data, "ndim", 1) == 2:
-        if data.shape[1] != 1:
-            raise ValueError(
-                f"Got a table with {data.shape[1]} columns. Pass only the column that holds the text."
-            )
-        data = np.asarray(data, dtype=object)[:, 0]
 
     index: dict[str, int] = {}
     ids, lengths, counts, ages = [np.empty(0, np.int32)], [np.zeros(1, np.int64)], [], []
     n_missing = 0
-    items = iter(data)
+    items = iter(text_column(data))
     while chunk := list(islice(items, _CHUNK)):
         missing = [
             not isinstance(item, str) and pd.api.types.is_scalar(item) and pd.isna(item) for item in chunk

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.cluster import SpectralClustering
 from sklearn.preprocessing import normalize
+from sklearn.utils import _safe_indexing  # public, despite its name
 from torch import Tensor
 
 from ldareg_core.checks import check_choice
@@ -27,8 +28,9 @@ _TEXTS_AT_A_TIME = 256
 class Neurons:
     """The first layer of a fitted classifier: an MLP's hidden units, or an LSTM's gate rows.
 
-    `profiles` is neurons × topics: Θ under the paper's prior, and the signed loadings A under the correlated
-    one. If they are too faint to rank, `caveat` says so, and the rankings warn and come back empty.
+    `profiles` is neurons × topics: Θ under the paper's prior; under the correlated one the signed loadings,
+    with near-duplicate topics grouped as in `explain`. If they are too faint to rank, `caveat` says so, and
+    the rankings warn and come back empty.
     """
 
     def __init__(self, trained: Trained, encode: Callable[[Any], Samples]) -> None:
@@ -38,7 +40,7 @@ class Neurons:
             raise ValueError("This classifier's neurons have no topics. Use prior='correlated' or 'paper'.")
         self.topics, self.is_signed, self.caveat = trained.topics, theta is None, ""
         if theta is None:
-            self.profiles = pd.DataFrame(trained.terms["topics"][1])
+            self.profiles = self._by_column(trained.terms["topics"][1])
             if prior is not None and not prior.trusts_corpus:
                 self.caveat = (
                     "The labels give no clear evidence for the corpus, so the loadings may be noise."
@@ -129,7 +131,7 @@ class Neurons:
 
         `other neurons` is the control: the same for the texts that excite the other neurons.
         """
-        mixtures = self.topics.transform(texts)[:, self.profiles.columns]
+        mixtures = self._by_column(self.topics.transform(texts))[self.profiles.columns].to_numpy()
         top = np.argsort(-self.profiles.to_numpy(), axis=1)[:, :n_topics]
         shares = mixtures[:, top].sum(axis=2)  # (texts, neurons)
         exciting = np.argsort(-self.excitation(texts), axis=0)[:n_texts].T
@@ -158,9 +160,7 @@ class Neurons:
     ) -> pd.DataFrame:
         """Fig. 8: how scattered over clusters the neurons of one label are, beside shuffled clusters."""
         rows, classes = np.nonzero(self._trained.labels.indicator(y))
-        pairs = (
-            [texts[row] for row in rows] if isinstance(texts, list) else np.asarray(texts, dtype=object)[rows]
-        )
+        pairs = _safe_indexing(texts, rows)  # a text once for each of its labels
         best = self.significance(pairs, self._trained.labels.classes[classes], texts, method).argmax(axis=1)
         labels, neurons = np.unique([classes, best], axis=1)
         rng, table = np.random.default_rng(0), []
@@ -175,8 +175,12 @@ class Neurons:
         unit = normalize(self.profiles.to_numpy(dtype=np.float64))
         return unit @ unit.T
 
+    def _by_column(self, by_topic: NDArray) -> pd.DataFrame:
+        table = pd.DataFrame(by_topic)
+        return table.T.groupby(self.topics.themes).sum().T if self.is_signed else table
+
     def _ranking(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.assign(name=np.array(self.topics.titles, dtype=object)[table["topic"]])
+        table = table.assign(name=np.array(self.topics.theme_titles, dtype=object)[table["topic"]])
         if self.caveat:
             warnings.warn(self.caveat, stacklevel=3)
         return table.iloc[:0] if self.caveat else table

@@ -2,12 +2,15 @@
 
 import json
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import joblib
 import nbformat
@@ -20,6 +23,7 @@ from ldareg_core.running.run import OUTPUT_VARIABLE
 from ldareg_core.studies.cache import dataset_hash, file_hash, versions
 
 RECORD, REPORT, FAILED = "record.json", "report.html", "failed.ipynb"
+_MANAGERS: WeakSet[AsyncKernelManager] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,14 @@ def execute(job: Job, environment: Mapping[str, str], show_progress: bool = Fals
     return Outcome(files | {RECORD: json.dumps(record, indent=2, default=str).encode()})
 
 
+def kill_kernels() -> None:
+    """End every running notebook, with the workers that it started. Its `execute` then returns an error."""
+    for manager in list(_MANAGERS):
+        if process := getattr(manager.provisioner, "process", None):
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+
+
 def _kernel_manager(scratch: Path, environment: Mapping[str, str]) -> type[AsyncKernelManager]:
     """A kernel of this very interpreter, whatever kernels the user has registered."""
     argv = [
@@ -109,5 +121,6 @@ def _kernel_manager(scratch: Path, environment: Mapping[str, str]) -> type[Async
             super().__init__(
                 kernel_spec_manager=OwnSpecs(), connection_file=str(scratch / "k.json"), **address, **options
             )
+            _MANAGERS.add(self)
 
     return OwnKernel

@@ -22,7 +22,7 @@ class Run:
         self.parameters = typed_parameters(namespace)
         # Jupyter starts a kernel in the notebook's own folder.
         root = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
-        self.folder = Path(os.environ.get(OUTPUT_VARIABLE) or root / "outputs" / name)
+        self.folder = Path(os.environ.get(OUTPUT_VARIABLE) or root / "outputs" / "latest" / name)
         self._data: dict[str, str] = {}
         self.record_data()
 

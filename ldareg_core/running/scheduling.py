@@ -1,41 +1,57 @@
 """Spreads jobs over this machine's cores and GPUs, or over a Dask cluster."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent import futures
 from queue import SimpleQueue
 
 import joblib
 
-from ldareg_core.running.execution import Job, Outcome, execute
+from ldareg_core.running.execution import Job, Outcome, execute, kill_kernels
 
+Outcomes = Generator[tuple[int, Outcome], None, None]  # each with its job's position, as it ends
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
-def run_locally(jobs: Sequence[Job], n_jobs: int) -> Iterator[tuple[int, Outcome]]:
-    """Each job's position and outcome, as it ends. A thread only minds a kernel, which does the work."""
+def run_alone(job: Job) -> Outcome:
+    [(_, outcome)] = _run_in_slots([job], [{}], show_progress=True)
+    return outcome
+
+
+def run_locally(jobs: Sequence[Job], n_jobs: int) -> Outcomes:
+    return _run_in_slots(jobs, slot_environments(min(n_jobs, len(jobs)), joblib.cpu_count(), _gpus()))
+
+
+def _run_in_slots(
+    jobs: Sequence[Job], slots: Sequence[dict[str, str]], show_progress: bool = False
+) -> Outcomes:
+    """A thread only minds a kernel, which does the work. The main thread stays free for Ctrl-C."""
     free: SimpleQueue[dict[str, str]] = SimpleQueue()
-    slots = slot_environments(min(n_jobs, len(jobs)), joblib.cpu_count(), _gpus())
     for environment in slots:
         free.put(environment)
 
     def run(job: Job) -> Outcome:
         environment = free.get()
         try:
-            return execute(job, environment)
+            return execute(job, environment, show_progress)
         finally:
             free.put(environment)
 
     pool = futures.ThreadPoolExecutor(len(slots))
+    positions = {pool.submit(run, job): position for position, job in enumerate(jobs)}
+    pending = set(positions)
     try:
-        positions = {pool.submit(run, job): position for position, job in enumerate(jobs)}
-        for future in futures.as_completed(positions):
-            yield positions[future], _outcome(future)
+        while pending:
+            # An endless wait would sleep through a Ctrl-C that another thread receives.
+            done, pending = futures.wait(pending, timeout=0.2, return_when=futures.FIRST_COMPLETED)
+            yield from ((positions[future], _outcome(future)) for future in done)
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+        while futures.wait([future for future in positions if future.running()], timeout=0.2).not_done:
+            kill_kernels()
 
 
-def run_on_dask(jobs: Sequence[Job], address: str) -> Iterator[tuple[int, Outcome]]:
+def run_on_dask(jobs: Sequence[Job], address: str) -> Outcomes:
     """Workers need this package and the data, but no folder in common with the caller."""
     try:
         import distributed

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from ldareg_core.checks import check_integer
-from ldareg_core.running.execution import FAILED, RECORD, REPORT, Job, Outcome, execute
+from ldareg_core.running.execution import FAILED, RECORD, REPORT, Job, Outcome
 from ldareg_core.running.parameters import assigned_names, check_names, expand_grid
-from ldareg_core.running.scheduling import run_locally, run_on_dask
+from ldareg_core.running.scheduling import run_alone, run_locally, run_on_dask
 from ldareg_core.storage import write_atomically
 
 RESULTS = "results.csv"
@@ -26,9 +27,7 @@ class RunFailed(ChildProcessError):
 
 def run_notebook(notebook: Path, parameters: dict[str, Any], output: Path) -> Path:
     """Execute the notebook and return the path of its report."""
-    outcome = execute(
-        Job(notebook.stem, _checked_source(notebook, parameters), parameters), {}, show_progress=True
-    )
+    outcome = run_alone(Job(notebook.stem, _checked_source(notebook, parameters), parameters))
     _store(outcome, output)
     if outcome.error:
         raise RunFailed(f"{outcome.error} (see {output / FAILED})")
@@ -53,11 +52,12 @@ def run_sweep(
     ]
     errors = {}
     outcomes = run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, n_jobs)
-    for position, outcome in tqdm(outcomes, total=len(jobs), desc="Runs"):
-        _store(outcome, folders[position])
-        if outcome.error:
-            errors[position] = outcome.error
-            tqdm.write(f"{points[position]} failed: {outcome.error}", file=sys.stderr)
+    with closing(outcomes):  # stops the kernels, wherever a Ctrl-C lands
+        for position, outcome in tqdm(outcomes, total=len(jobs), desc="Runs"):
+            _store(outcome, folders[position])
+            if outcome.error:
+                errors[position] = outcome.error
+                tqdm.write(f"{points[position]} failed: {outcome.error}", file=sys.stderr)
     tables = [
         _rows(point, folder)
         for n, (point, folder) in enumerate(zip(points, folders, strict=True))
@@ -67,6 +67,8 @@ def run_sweep(
         write_atomically(
             output / RESULTS, pd.concat(tables).to_csv(index=False, lineterminator="\n").encode()
         )
+    else:
+        (output / RESULTS).unlink(missing_ok=True)  # or an earlier grid's table would pass for this one's
     if errors:
         raise RunFailed(f"{len(errors)} of {len(jobs)} runs failed; see {folders[min(errors)] / FAILED}")
     return output / RESULTS

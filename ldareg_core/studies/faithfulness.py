@@ -18,7 +18,8 @@ Tokens = Sequence[list[str]]
 def topic_words(classifier: LDARegClassifier, texts: Tokens) -> tuple[list[set[str]], list[list[int]]]:
     """Per text, the words behind the three topics that most support the prediction, and those topics."""
     table = classifier.explain(texts, n_topics=20, n_words=2 * WORDS_PER_TOPIC)
-    agrees = table["label"].to_numpy() == classifier.predict(texts)[table["document"]]
+    likeliest = classifier.classes_[classifier.predict_proba(texts).argmax(axis=1)]
+    agrees = table["label"].to_numpy() == likeliest[table["document"]]
     table = table.assign(support=table["contribution"].where(agrees, -table["contribution"]))
     table = table[table["term"] == "topic"]
     totals = table.groupby(["document", "topic"])["support"].sum().sort_values(ascending=False)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.data.documents import read_documents
 from ldareg_core.explain.neurons import SIGNIFICANCES, distinctness
+from ldareg_core.nn.training import resolve_device
 from ldareg_core.studies import faithfulness
 from ldareg_core.studies.cache import cached
 from ldareg_core.studies.corpus_models import cached_topics
@@ -28,13 +29,22 @@ MOVED = "paper, α = 0.0001"
 _MIN_WORDS = 2 * faithfulness.N_TOPICS * faithfulness.WORDS_PER_TOPIC  # so that a control can always be found
 
 
+class Shape(NamedTuple):
+    network: str = "mlp"
+    n_layers: int = 1
+    device: str = "auto"
+
+
+def fit_model(draw: Draw, topics: Topics, model: str, shape: Shape) -> LDARegClassifier:
+    return _fit_model(draw, topics, model, shape._replace(device=str(resolve_device(shape.device))))
+
+
 @cached
-def fit_model(draw: Draw, topics: Topics, model: str, network: str = "mlp") -> LDARegClassifier:
+def _fit_model(draw: Draw, topics: Topics, model: str, shape: Shape) -> LDARegClassifier:
     if model != "correlated":
         topics = topics.align(read_documents(draw.texts, topics.tokenizer).words)  # §7.3.1
-    return LDARegClassifier(topics, network=network, random_state=draw.seed, **MODELS[model]).fit(
-        draw.texts, draw.labels
-    )
+    classifier = LDARegClassifier(topics, random_state=draw.seed, **shape._asdict(), **MODELS[model])
+    return classifier.fit(draw.texts, draw.labels)
 
 
 def default_topics(draw: Draw) -> Topics:
@@ -48,16 +58,17 @@ def over_draws(trial: Any, draws: Sequence[Draw], *options: Sequence[Any]) -> pd
 
 
 @cached
-def deletion_trial(draw: Draw, n_texts: int) -> pd.DataFrame:
+def deletion_trial(draw: Draw, shape: Shape, n_texts: int) -> pd.DataFrame:
     """Each ranking gets as many words per text as ours chose."""
     topics = default_topics(draw)
     tokens = [list(topics.tokenizer(text)) for text in draw.task.texts[draw.task.test]]
     texts = [text for text in tokens if len(set(text)) >= _MIN_WORDS][:n_texts]
-    ours, paper = fit_model(draw, topics, "correlated"), fit_model(draw, topics, MOVED)
+    ours, paper = fit_model(draw, topics, "correlated", shape), fit_model(draw, topics, MOVED, shape)
     words, chosen = faithfulness.topic_words(ours, texts)
     sizes = [len(each) for each in words]
     rankings = {
         "clf.explain": (ours, words),
+        "its topics' own words": (ours, faithfulness.likeliest_words(topics, texts, chosen, sizes)),
         "shuffled topics": (
             ours,
             faithfulness.likeliest_words(topics.shuffled(draw.seed), texts, chosen, sizes),
@@ -76,41 +87,43 @@ def deletion_trial(draw: Draw, n_texts: int) -> pd.DataFrame:
 
 
 @cached
-def neuron_trial(draw: Draw) -> pd.DataFrame:
+def neuron_trial(draw: Draw, shape: Shape) -> pd.DataFrame:
     topics, texts, rows = default_topics(draw), draw.task.texts[draw.task.test][:1000], []
     for model in MODELS:
-        neurons = fit_model(draw, topics, model).neurons()
+        neurons = fit_model(draw, topics, model, shape).neurons()
         row: dict[str, Any] = {"method": model} | distinctness(neurons.profiles)
-        row |= neurons.topic_match(texts).median().to_dict()
+        if not neurons.caveat:
+            row |= neurons.topic_match(texts).median().to_dict()
         for method in SIGNIFICANCES:
             top = np.argsort(-neurons.significance(texts, reference=draw.texts, method=method), axis=1)[:, :3]
             row[method] = float(neurons.silencing_drop(texts, top, draw.texts).mean())
         rows.append(row)
     # A starts at zero, so the untrained network is a draw from its prior.
-    untrained = np.random.default_rng(draw.seed).normal(size=(len(neurons.profiles), topics.n_topics))
+    untrained = np.random.default_rng(draw.seed).normal(size=(len(neurons.profiles), len(set(topics.themes))))
     return _table(draw, [*rows, {"method": "untrained"} | distinctness(untrained)])
 
 
 @cached
-def entropy_trial(draw: Draw, n_topics: int, corpus_size: int) -> pd.DataFrame:
+def entropy_trial(draw: Draw, shape: Shape, n_topics: int, corpus_size: int) -> pd.DataFrame:
     """Fig. 8, with the paper's significance for the paper's prior."""
     corpus = draw.corpus[:: -(-len(draw.corpus) // corpus_size)]
     topics, rows = cached_topics(corpus, n_topics, vectors=False, progress=False, random_state=0), []
     for model, method in {"correlated": SIGNIFICANCES[0], MOVED: "gradient"}.items():
-        entropies = (
-            fit_model(draw, topics, model).neurons().class_entropy(draw.texts, draw.labels, method=method)
-        )
+        neurons = fit_model(draw, topics, model, shape).neurons()
+        entropies = neurons.class_entropy(draw.texts, draw.labels, method=method)[
+            ["entropy", "chance"]
+        ].mean()
         rows.append(
-            {"method": model, "n_topics": n_topics} | entropies[["entropy", "chance"]].mean().to_dict()
+            {"method": model, "n_topics": n_topics, "too faint": bool(neurons.caveat)} | entropies.to_dict()
         )
     return _table(draw, rows)
 
 
-def explanation_seconds(draws: Sequence[Draw], n_texts: int = 1000) -> pd.DataFrame:
+def explanation_seconds(draws: Sequence[Draw], shape: Shape, n_texts: int = 1000) -> pd.DataFrame:
     """From raw text, on a model that has explained nothing yet."""
     tables = []
     for draw in draws:
-        classifier = fit_model(draw, default_topics(draw), "correlated")
+        classifier = fit_model(draw, default_topics(draw), "correlated", shape)
         texts = np.resize(draw.task.texts[draw.task.test], n_texts)
         start = time.perf_counter()
         classifier.explain(texts)

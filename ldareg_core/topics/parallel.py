@@ -17,8 +17,8 @@ Job = Callable[[Callable[[float], None]], Any]
 
 
 def in_processes(function: Callable[..., Any], arguments: Iterable[tuple], n_jobs: int) -> Iterator[Any]:
-    """`function(*each)` for each tuple, in order."""
-    with warnings.catch_warnings():
+    """`function(*each)` for each tuple, in order. Each process gets one thread."""
+    with warnings.catch_warnings(), joblib.parallel_config("loky", inner_max_num_threads=1):
         # joblib replaces a worker that has grown, which loses nothing.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes=None)

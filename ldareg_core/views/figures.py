@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -84,27 +85,19 @@ def dots(results: pd.DataFrame, x: str = "auc", *, y: str = "method", **facets: 
     return _finish(grid.set_axis_labels(_AXES.get(x, x), ""), facets)
 
 
-def heat_map(results: pd.DataFrame, rows: str, columns: str, value: str = "auc") -> Figure:
-    """The mean of `value` in each cell, written with its spread."""
-    import matplotlib.pyplot as plt
-
-    cells = results.groupby([rows, columns])[value]
-    means, spreads = cells.mean().unstack(), cells.std().fillna(0).unstack()
-    notes = means.map("{:.3f}".format) + "\n± " + spreads.map("{:.3f}".format)
-    figure, axes = plt.subplots(
-        figsize=(2 + 1.1 * means.shape[1], 1 + 0.55 * len(means)), layout="constrained"
-    )
-    sns.heatmap(
-        means,
-        annot=notes,
-        fmt="",
-        cmap="crest",
-        annot_kws={"size": 8},
-        cbar_kws={"label": _AXES.get(value, value)},
-        ax=axes,
-    )
-    axes.set(xlabel=_AXES.get(columns, columns), ylabel=_AXES.get(rows, rows))
-    axes.tick_params(axis="y", rotation=0)
+def heat_maps(results: pd.DataFrame, rows: str, columns: str, value: str = "auc") -> Figure:
+    """For each model, the mean of `value` in each cell, written with its spread."""
+    models = results.groupby("model", sort=False)
+    size = (2 + 1.1 * results[columns].nunique()) * models.ngroups, 1.2 + 0.55 * results[rows].nunique()
+    figure, panels = plt.subplots(1, models.ngroups, figsize=size, layout="constrained", squeeze=False)
+    for axes, (model, part) in zip(panels.flat, models, strict=True):
+        cells = part.groupby([rows, columns])[value]
+        means, spreads = cells.mean().unstack(), cells.std().fillna(0).unstack()
+        notes = means.map("{:.3f}".format) + "\n± " + spreads.map("{:.3f}".format)
+        bar = {"label": _AXES.get(value, value)}
+        sns.heatmap(means, annot=notes, fmt="", cmap="crest", annot_kws={"size": 8}, cbar_kws=bar, ax=axes)
+        axes.set(title=model, xlabel=_AXES.get(columns, columns), ylabel=_AXES.get(rows, rows))
+        axes.tick_params(axis="y", rotation=0)
     return figure
 
 

@@ -53,9 +53,9 @@ def spread(results: pd.DataFrame, rows: str, values: list[str]) -> pd.DataFrame:
     return summary(results.melt(rows, values, var_name="measure"), "measure", "value", rows)
 
 
-def chosen(results: pd.DataFrame, columns: str) -> pd.DataFrame:
+def chosen(results: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """The strength, and the α where there is one, that tuning chose."""
-    rows = results.dropna(subset="strength").drop_duplicates(["method", columns])
+    rows = results.dropna(subset="strength").drop_duplicates(["method", *columns])
     text = rows["strength"].map("{:g}".format) + rows["alpha"].map(
         lambda a: "" if pd.isna(a) else f", α = {a:g}"
     )

@@ -45,7 +45,7 @@ def coverage_by_frequency(setups: Sequence[Setup], n_bands: int = 5, min_count: 
 
 def topic_quality(setups: Sequence[Setup], seeds: Sequence[int]) -> pd.DataFrame:
     """A row per setup and seed, with the topics fitted afresh for each seed."""
-    names = ("corpus", "corpus_tokens", "backend", "n_topics", "topic_seed")
+    names = ("corpus", "corpus_tokens", "backend", "n_topics", "thin", "topic_seed")
     trials = [(setup.but(topic_seed=seed).only(*names),) for setup, seed in product(setups, seeds)]
     return pd.DataFrame(run_trials(_quality, trials, name="Topics"))
 

@@ -26,7 +26,7 @@ CORPORA = {
 _OPENING = 300  # tokens: under a budget, many openings teach more topics than a few long documents
 _TASK_FIELDS = ("dataset", "max_samples", "min_df", "stop_words")
 _CORPUS_FIELDS = ("corpus", "corpus_tokens")
-_TOPIC_FIELDS = ("backend", "n_topics", "topic_seed")
+_TOPIC_FIELDS = ("backend", "n_topics", "thin", "topic_seed")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Setup:
     corpus_tokens: int = 0  # 0 for the whole corpus
     backend: str = "tomotopy"
     n_topics: int = 200
+    thin: bool = True
     topic_seed: int = 0
     embedding_size: int = 100
     window: int = 10
@@ -142,8 +143,7 @@ def _documents(setup: Setup) -> list[list[str]]:
 @cached
 def _paper_topics(setup: Setup) -> Topics:
     options: dict[str, Any] = {"backend": setup.backend, "vocabulary": setup.vocabulary(), "vectors": False}
-    # gensim gets the corpus as the authors gave it.
-    options["thin"] = setup.backend != "gensim"
+    options["thin"] = setup.thin
     return fit_topics(
         setup.documents(), setup.n_topics, progress=False, random_state=setup.topic_seed, **options
     )

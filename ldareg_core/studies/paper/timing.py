@@ -11,18 +11,19 @@ import pandas as pd
 import torch
 from scipy import stats
 
-from ldareg_core.nn.training import Trainer
+from ldareg_core.nn.training import Trainer, resolve_device
 from ldareg_core.studies.cache import cached
 from ldareg_core.studies.paper.setup import Setup
 from ldareg_core.studies.paper.training import FULL_RATIO, Arm, prepare, train_and_score
 from ldareg_core.studies.trials import run_trials
 
 
-def time_training(cases: Sequence[tuple[Setup, str]], seeds: Sequence[int]) -> pd.DataFrame:
-    """A row per setup, method and seed, each trained for all of `max_epochs` at the published strengths."""
-    machine = platform.node(), torch.get_num_threads()
+def time_training(cases: Sequence[tuple[Setup, Arm]], seeds: Sequence[int], repeat: int = 0) -> pd.DataFrame:
+    """A row per case and seed, each trained for all of `max_epochs`. A new `repeat` measures afresh."""
+    occasion = platform.node(), torch.get_num_threads(), repeat
+    cases = [(setup.but(device=str(resolve_device(setup.device))), arm) for setup, arm in cases]
     # Seeds vary slowest, so that a drift in the machine's speed falls on every case alike.
-    trials = [(setup, method, seed, machine) for seed, (setup, method) in product(seeds, cases)]
+    trials = [(setup, arm, seed, occasion) for seed, (setup, arm) in product(seeds, cases)]
     return pd.DataFrame(run_trials(_timed_trial, trials, n_jobs=1))
 
 
@@ -74,8 +75,8 @@ def fit_equation_12(runs: pd.DataFrame, n_epochs: int) -> pd.DataFrame:
 
 
 @cached
-def _timed_trial(setup: Setup, method: str, seed: int, machine: tuple[str, int]) -> dict[str, Any]:
-    setup, arm = setup.but(patience=100 * setup.max_epochs), Arm(method)
+def _timed_trial(setup: Setup, arm: Arm, seed: int, occasion: Any) -> dict[str, Any]:
+    setup = setup.but(patience=100 * setup.max_epochs)
     scratch = prepare(setup, arm, FULL_RATIO, seed)[0].trainer
     _first_layer_seconds(scratch)  # the first call of each kernel is slower
     first_layer_seconds = _first_layer_seconds(scratch) * setup.max_epochs
@@ -83,7 +84,7 @@ def _timed_trial(setup: Setup, method: str, seed: int, machine: tuple[str, int])
     return (
         {name: getattr(setup, name) for name in ("model", "update", "em_interval", "warmup_epochs")}
         | {
-            "method": method,
+            "method": arm.method,
             "seed": seed,
             "seconds": sum(row["epoch_seconds"]),
             "first_layer_seconds": first_layer_seconds,

@@ -77,7 +77,7 @@ class TimedTrainer(Trainer):
 def trial(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
     """`ratio` is the share of the whole data set that is trained and validated on."""
     if arm.method in ("L1", "L2"):
-        setup = setup.but(corpus="", corpus_tokens=0, backend=Setup.backend, topic_seed=0)
+        setup = setup.but(corpus="", corpus_tokens=0, backend=Setup.backend, thin=True, topic_seed=0)
     if arm.method not in EMBEDDINGS:
         setup = setup.but(embedding_size=0, window=0)
     return (_published_trial if arm.method in _PRIORS else _correlated_trial)(setup, arm, ratio, seed)

@@ -1,13 +1,23 @@
 """What the explorers share: controls above one page, which is drawn again when a control changes."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import ipywidgets as widgets
 from IPython.display import HTML
 from matplotlib.figure import Figure
 
+from ldareg_core.data.documents import is_matrix, text_column
 from ldareg_core.views.explorers import markup
+
+
+def first_texts(texts: Any, limit: int = 2000) -> list[Any]:
+    if isinstance(texts, str):
+        return [texts]
+    if is_matrix(texts):
+        raise TypeError("An explorer shows texts, so give it texts, tokens or events, and not their counts.")
+    return list(islice(text_column(texts), limit))
 
 
 class Explorer:

@@ -1,7 +1,6 @@
 """The neuron explorer: a neuron × topic heat map, clusters, exciting texts, and movement in training."""
 
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import ipywidgets as widgets
@@ -10,8 +9,7 @@ from matplotlib.figure import Figure
 
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.views.explorers import markup
-from ldareg_core.views.explorers.base import Explorer
-from ldareg_core.views.explorers.topics import MAX_TEXTS
+from ldareg_core.views.explorers.base import Explorer, first_texts
 
 _N_COLUMNS = 24
 _CLUSTER_COUNTS = (2, 5, 10, 20)
@@ -23,7 +21,7 @@ class NeuronExplorer(Explorer):
 
     def __init__(self, classifier: LDARegClassifier, texts: Any = ()) -> None:
         self._classifier, self._neurons = classifier, classifier.neurons()
-        self._texts = list(islice(texts, MAX_TEXTS))
+        self._texts = first_texts(texts)
         self._excitation = self._neurons.excitation(self._texts)
         counts = () if self._neurons.caveat else _CLUSTER_COUNTS
         self._clusters = {count: self._neurons.clusters(count) for count in counts}
@@ -49,7 +47,7 @@ class NeuronExplorer(Explorer):
                 + markup.note(self._neurons.caveat)
                 + markup.columns(texts, self._movement)
             )
-        titles = (self._classifier.trained_.topics or self._neurons.topics).titles  # as last renamed
+        titles = (self._classifier.trained_.topics or self._neurons.topics).theme_titles  # as last renamed
         clusters, profile = self._clusters[self.n_clusters.value], self._neurons.profiles.loc[neuron]
         top = profile[profile.abs().nlargest(10).index].sort_values(ascending=False)
         mates = clusters.index[(clusters == clusters[neuron]) & (clusters.index != neuron)]

@@ -1,6 +1,5 @@
 """The prediction explorer: a text's probabilities, topics and highlighted words; the worst errors."""
 
-from itertools import islice
 from typing import Any
 
 import ipywidgets as widgets
@@ -11,7 +10,7 @@ from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.data.documents import EventSequence
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.views.explorers import markup
-from ldareg_core.views.explorers.base import Explorer
+from ldareg_core.views.explorers.base import Explorer, first_texts
 
 _N_CHOICES, _N_TOKENS, _MAX_TEXTS = 100, 600, 20_000
 _TERMS = {
@@ -25,7 +24,7 @@ class PredictionExplorer(Explorer):
     """Type a text, or pick one of `texts`. With their `labels`, the worst of the first 20,000 come first."""
 
     def __init__(self, classifier: LDARegClassifier, texts: Any = (), labels: Any = None) -> None:
-        self._classifier, self._texts = classifier, list(islice(texts, _MAX_TEXTS))
+        self._classifier, self._texts = classifier, first_texts(texts, _MAX_TEXTS)
         self._truths = None if labels is None else classifier.trained_.labels.indicator(labels)[:_MAX_TEXTS]
         if self._truths is not None and len(self._truths) != len(self._texts):
             raise ValueError(f"There are {len(self._texts)} texts, but {len(self._truths)} labels.")

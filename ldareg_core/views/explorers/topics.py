@@ -1,7 +1,6 @@
 """The topic explorer: a map, top words by relevance, word search, example documents and renaming."""
 
 import html
-from itertools import islice
 from typing import Any
 
 import ipywidgets as widgets
@@ -12,9 +11,8 @@ from sklearn.manifold import TSNE
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.topics.model import Topics
 from ldareg_core.views.explorers import markup
-from ldareg_core.views.explorers.base import Explorer
+from ldareg_core.views.explorers.base import Explorer, first_texts
 
-MAX_TEXTS = 2000
 _N_WORDS = 15
 
 
@@ -28,7 +26,7 @@ class TopicExplorer(Explorer):
         topics = source if isinstance(source, Topics) else source.trained_.topics
         if topics is None:
             raise ValueError("This classifier has no topics.")
-        self._source, self._fitted_topics, self._texts = source, topics, list(islice(texts, MAX_TEXTS))
+        self._source, self._fitted_topics, self._texts = source, topics, first_texts(texts)
         self._names = dict(enumerate(topics.names))
         counts = topics.count_matrix(self._texts)
         # A text of a few words is easily all one topic, and shows little of it.
