@@ -44,7 +44,7 @@ def curves(
             errorbar="sd",
             err_kws={"alpha": 0.12, "linewidth": 0},
             markers=results[x].nunique() <= 12,
-            dashes=False,
+            dashes=True,  # lines often coincide
             palette=_palette(results[hue]),
             height=3.3,
             aspect=1.05 if facets else 1.6,

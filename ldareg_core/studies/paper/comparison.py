@@ -44,7 +44,7 @@ def compare(
     ratios: Sequence[float] = (FULL_RATIO,),
     refit_topics: bool = False,
 ) -> pd.DataFrame:
-    """Each method at its best arm, chosen by validation loss on the first seed at the full ratio.
+    """Each method at its best arm, chosen for each ratio by validation loss on the first seed.
 
     All seeds share one topic model, unless `refit_topics` gives each its own.
     """
@@ -56,21 +56,19 @@ def compare(
         if method != "paper, shuffled" and len(choices) > 1
     }
     cases = [(setup, arm) for setup in setups for choices in searched.values() for arm in choices]
-    losses = dict(
-        zip(cases, evaluate(cases, seeds[:1], name="Tuning").get("validation_loss", []), strict=True)
-    )
+    tuning = evaluate(cases, seeds[:1], ratios, name="Tuning")
+    losses = dict(zip(product(cases, ratios), tuning.get("validation_loss", []), strict=True))
 
-    def best(setup: Setup, method: str) -> Arm:
+    def best(setup: Setup, method: str, ratio: float) -> Arm:
         choices = arms["paper" if method == "paper, shuffled" else method]
-        arm = min(choices, key=lambda arm: losses.get((setup, arm), 0.0))
+        arm = min(choices, key=lambda arm: losses.get(((setup, arm), ratio), 0.0))
         return Arm(method, arm.strength, arm.alpha)
 
-    chosen = [(setup, best(setup, method)) for setup in setups for method in arms]
-    if not refit_topics:
-        return evaluate(chosen, seeds, ratios)
-    return pd.concat(
-        evaluate([(s.but(topic_seed=seed), arm) for s, arm in chosen], [seed], ratios) for seed in seeds
-    )
+    trials = [
+        (setup.but(topic_seed=seed) if refit_topics else setup, best(setup, method, ratio), ratio, seed)
+        for setup, method, ratio, seed in product(setups, arms, ratios, seeds)
+    ]
+    return pd.DataFrame(run_trials(_row, trials, name="Trials"))
 
 
 def evaluate(
