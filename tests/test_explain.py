@@ -165,6 +165,13 @@ def test_a_neurons_top_topic_is_in_the_texts_that_excite_it(planted, model):
     assert match["own texts"] > 2 > match["other neurons"]
 
 
+def test_a_texts_representative_neurons_name_its_own_topic(planted, model):
+    texts, labels = planted.sample(40, seed=4, length=20)
+    table = model.neurons().representative(texts, reference=texts)
+    blocks = model.topics.align(planted.vocabulary).phi.reshape(-1, 4, 100).sum(axis=2).argmax(axis=1)
+    assert np.mean(blocks[table["topic"]] == labels[table["document"]]) > 0.9
+
+
 def test_class_entropy_and_distinctness_by_hand():
     assert class_entropy(np.array([0, 0, 1, 1, 1, 1]), np.array([0, 1, 2, 2, 2, 2])) == pytest.approx(2 / 6)
     assert distinctness(torch.eye(3)) == pytest.approx({"cosine": 0, "effective rank": 3})

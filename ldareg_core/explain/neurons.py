@@ -84,7 +84,11 @@ class Neurons:
         table = pd.DataFrame(
             {"document": document, "neuron": neuron, "significance": scores[document, neuron]}
         )
-        return self._ranking(table.assign(topic=self.profiles.idxmax(axis=1).to_numpy()[neuron]))
+        profiles = self.profiles.to_numpy()[neuron]
+        if self.is_signed:  # a neuron that the text inhibits speaks for its most negative topic
+            usual = 0 if reference is None else self.excitation(reference).mean(axis=0)
+            profiles = profiles * np.sign(self.excitation(texts) - usual)[document, neuron, None]
+        return self._ranking(table.assign(topic=self.profiles.columns[profiles.argmax(axis=1)]))
 
     def significance(
         self, texts: Any, labels: Any = None, reference: Any = None, method: str = SIGNIFICANCES[0]
