@@ -162,9 +162,8 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         elif self.early_stopping and len(kept) >= _MIN_SAMPLES_TO_HOLD_OUT:
             groups = None if groups is None else np.asarray(groups, dtype=object)[kept]
             duplicates = duplicate_ids(data[0].totals())
-            if not (
-                splits := validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)
-            ):
+            splits = validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)
+            if not splits:
                 raise ValueError(
                     "Groups and duplicates tie the samples together, so none can be held out. "
                     "Pass validation_data=, or set early_stopping=False."
@@ -242,9 +241,8 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         del settings["topics"], settings["device"]
         settings["terms"] = [self.terms] if isinstance(self.terms, str) else list(self.terms)
         if isinstance(self.class_weight, Mapping):
-            settings["class_weight"] = list(
-                self.class_weight.items()
-            )  # JSON would turn the keys into strings
+            # JSON would turn the keys into strings.
+            settings["class_weight"] = list(self.class_weight.items())
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
         columns = {name: getattr(self, name) for name in _COLUMN_ATTRIBUTES if hasattr(self, name)}

@@ -75,9 +75,8 @@ def _explain_part(
     groups = (documents[:, None] * len(terms) + np.arange(len(terms))).ravel()
     order = np.lexsort((-np.abs(shares.ravel()), groups))
     groups, values, words = groups[order], shares.ravel()[order], words.repeat(len(terms))[order]
-    is_kept = (values != 0) | (
-        np.diff(groups, prepend=-1) != 0
-    )  # a word outside a topic is not listed under it
+    # A word outside a topic is not listed under it.
+    is_kept = (values != 0) | (np.diff(groups, prepend=-1) != 0)
     groups, values, words = groups[is_kept], values[is_kept], words[is_kept]
     rank = np.arange(len(groups)) - np.searchsorted(groups, groups)
     limit = len(groups) if n_words is None else n_words

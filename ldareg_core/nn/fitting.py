@@ -80,9 +80,8 @@ def fit_correlated(recipe: Recipe, data: Data, schedule: Schedule, terms: Mappin
     def start(samples: Samples, targets: Targets) -> Trainer:
         return recipe.correlated(samples, targets, used_terms, prior)
 
-    n_splits = (
-        2 if recipe.architecture.kind == "lstm" else len(schedule.splits)
-    )  # an LSTM's step costs ten times more
+    # An LSTM's step costs ten times an MLP's.
+    n_splits = 2 if recipe.architecture.kind == "lstm" else len(schedule.splits)
     folds = _folds(
         start,
         data,

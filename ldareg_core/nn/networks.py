@@ -125,9 +125,8 @@ class LSTM(Network):
     def _pass_signal_through(self, generator: torch.Generator) -> None:
         if self.second is not None:
             content = self.second.get_parameter("weight_ih_l0").chunk(4)[2]
-            nn.init.orthogonal_(
-                content, gain=2, generator=generator
-            )  # half-open gates halve the summed signal
+            # Half-open gates halve the summed signal.
+            nn.init.orthogonal_(content, gain=2, generator=generator)
 
 
 NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "lstm": LSTM}

@@ -77,7 +77,7 @@ def dots(results: pd.DataFrame, x: str = "auc", *, y: str = "method", **facets: 
             err_kws={"linewidth": 1.5},
             palette={value: _FIXED.get(value, "#777777") for value in results[y]},
             legend=False,
-            sharex=False,
+            sharex="col_wrap" in facets,  # wrapped panels show one task
             height=(height := 1.2 + 0.26 * results[y].nunique()),
             aspect=(3.6 if facets else 6) / height,
             **facets,
