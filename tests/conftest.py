@@ -10,6 +10,8 @@ from ldareg_core import Topics, fit_topics
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+# The tests' tensors are tiny, and on a busy machine threads that wait on each other slow them a hundredfold.
+torch.set_num_threads(1)
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_archives = pytest.mark.skipif(
