@@ -13,7 +13,7 @@ test: .venv/.test
 	$(BIN)/pytest
 
 lab: .venv/.demo
-	$(BIN)/jupyter lab notebooks/index.ipynb
+	$(BIN)/jupyter lab notebooks/index.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/step.py
