@@ -83,7 +83,8 @@ class Setup:
 
     # Each step sees only the settings that it depends on, so that its cached result serves every other.
     def task(self) -> Task:
-        return _task(self.dataset, self.max_samples)
+        task, limit = load_task(self.dataset, corpus_size=0), self.max_samples
+        return replace(task, pool=task.pool[:limit], test=task.test[: limit // 4]) if limit else task
 
     def vocabulary(self) -> tuple[str, ...]:
         """The features: words of at least `min_df` texts outside the test set."""
@@ -102,15 +103,6 @@ class Setup:
 
     def only(self, *names: str) -> "Setup":
         return Setup(**{name: getattr(self, name) for name in (*_TASK_FIELDS, *names)})
-
-
-def _task(dataset: str, max_samples: int) -> Task:
-    task = load_task(dataset, corpus_size=0)
-    return (
-        replace(task, pool=task.pool[:max_samples], test=task.test[: max_samples // 4])
-        if max_samples
-        else task
-    )
 
 
 @cached
@@ -142,10 +134,15 @@ def _documents(setup: Setup) -> list[list[str]]:
 
 @cached
 def _paper_topics(setup: Setup) -> Topics:
-    options: dict[str, Any] = {"backend": setup.backend, "vocabulary": setup.vocabulary(), "vectors": False}
-    options["thin"] = setup.thin
     return fit_topics(
-        setup.documents(), setup.n_topics, progress=False, random_state=setup.topic_seed, **options
+        setup.documents(),
+        setup.n_topics,
+        backend=setup.backend,
+        vocabulary=setup.vocabulary(),
+        thin=setup.thin,
+        vectors=False,
+        progress=False,
+        random_state=setup.topic_seed,
     )
 
 

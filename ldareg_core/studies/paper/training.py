@@ -164,17 +164,16 @@ def _published_trial(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[st
 
 @cached
 def _correlated_trial(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
-    draw, topics = (
-        _draw(setup, ratio, seed),
+    draw = _draw(setup, ratio, seed)
+    classifier = LDARegClassifier(
         setup.default_topics() if arm.method == DEFAULT else setup.topics(),
-    )
-    shape: dict[str, Any] = {
-        "network": setup.network,
-        "n_layers": setup.layers,
-        "hidden_size": setup.hidden_size,
-    }
-    classifier = LDARegClassifier(topics, device=setup.device, random_state=seed, **shape)
-    classifier.set_params(max_epochs=setup.max_epochs).fit(draw.texts, draw.labels)
+        network=setup.network,
+        n_layers=setup.layers,
+        hidden_size=setup.hidden_size,
+        max_epochs=setup.max_epochs,
+        device=setup.device,
+        random_state=seed,
+    ).fit(draw.texts, draw.labels)
     return score(draw.task, predict_test(classifier, draw)) | {"best_epoch": classifier.best_epoch_}
 
 
