@@ -2,7 +2,7 @@
 corpus_tokens: 0
 thin: false
 seeds: [0, 1, 2, 3, 4]
-backends: [gensim, tomotopy, gaussian, etm]
+backends: [gensim, tomotopy, gibbs, gaussian, etm]
 hidden_size: 128
 max_epochs: 600
 patience: 600

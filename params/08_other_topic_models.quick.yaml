@@ -1,7 +1,7 @@
 # Real data on two cores: the notebook's own defaults, listed where the paper profile differs.
 corpus_tokens: 2000000
 thin: true
-backends: [tomotopy, gensim, gaussian, etm]
+backends: [tomotopy, gibbs, gensim, gaussian, etm]
 max_epochs: 60
 patience: 4
 em_interval: 50

@@ -53,4 +53,4 @@ def corpus(planted):
 
 @pytest.fixture(scope="session")
 def topics(corpus) -> Topics:
-    return fit_topics(corpus, [4, 6], n_iter=100, progress=False, random_state=0)
+    return fit_topics(corpus, [4, 6], n_iter=100, progress=False, random_state=1)

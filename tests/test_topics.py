@@ -23,7 +23,7 @@ def quick(texts, n_topics=4, **options):
 
 
 @pytest.mark.parametrize(
-    ("backend", "n_iter"), [("tomotopy", 200), ("gensim", 30), ("gaussian", 10), ("etm", 20)]
+    ("backend", "n_iter"), [("gibbs", 200), ("tomotopy", 200), ("gensim", 30), ("gaussian", 10), ("etm", 20)]
 )
 def test_planted_topics_are_recovered(planted, corpus, backend, n_iter):
     # Two spare topics, since any method can merge two of four from an unlucky start.
@@ -38,7 +38,7 @@ def test_gibbs_topics_match_the_planted_probabilities(planted, topics):
     assert np.abs(planted.phi[:, None] - phi).sum(axis=2).min(axis=1).max() < 0.15
 
 
-@pytest.mark.parametrize("backend", ["tomotopy", "gensim", "gaussian", "etm"])
+@pytest.mark.parametrize("backend", ["gibbs", "tomotopy", "gensim", "gaussian", "etm"])
 def test_a_seed_gives_the_same_topics_on_any_number_of_cores(corpus, backend):
     serial, parallel = (quick(corpus * 3, [3, 5], backend=backend, n_iter=2, n_jobs=n) for n in (1, 2))
     assert serial == parallel
@@ -60,7 +60,7 @@ def test_gaussian_topics_are_the_literal_student_t_normalised_over_the_vocabular
         assert_allclose(phi, density / density.sum(), rtol=1e-4)
 
 
-@pytest.mark.parametrize("backend", ["tomotopy", "gensim", "gaussian", "etm"])
+@pytest.mark.parametrize("backend", ["gibbs", "tomotopy", "gensim", "gaussian", "etm"])
 def test_a_word_that_the_corpus_lacks_tops_no_topic(planted, corpus, backend):
     found = quick(corpus, backend=backend, n_iter=5, vocabulary=["absent", *planted.vocabulary])
     assert "absent" not in found.top_words(50).to_numpy()

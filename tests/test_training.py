@@ -124,6 +124,48 @@ def test_sparse_equals_dense_over_many_steps(kind, n_layers, prior):
     assert_close(trained_logits(**options), trained_logits(dense=True, **options))
 
 
+@pytest.mark.parametrize("kind", ["mlp", "lstm"])
+@pytest.mark.parametrize("prior", ["paper", "correlated"])
+def test_the_single_precision_paths_equal_double_at_a_realistic_size(kind, prior):
+    rng, n_steps = np.random.default_rng(0), 4 if kind == "lstm" else 1
+    samples = Samples(
+        sparse.random_array((512 * n_steps, 700), density=0.005, rng=rng, dtype="f4").tocsr(), n_steps
+    )
+    targets = Targets(torch.eye(3)[rng.integers(3, size=512)], torch.ones(512, 1), True)
+    phi, terms = rng.dirichlet(np.ones(700), 40), {"topics": rng.normal(size=(700, 200)) / 10}
+    logits = []
+    for dtype in (torch.float32, torch.float64):
+        recipe = Recipe(
+            Architecture(kind, 700, 3, n_steps=n_steps), prior, 0.01, 1e-3, 1e-4, em_interval=3, alpha=0.01
+        )
+        if prior == "paper":
+            trainer = recipe.published(samples, targets, phi)
+        else:
+            trainer = recipe.correlated(
+                samples, targets, terms, PriorFit({}, {"words": 1, "topics": 1}, 1, 0)
+            )
+            trainer.samples = samples
+        trainer.network.to(dtype)
+        losses = [trainer.run_epoch() for _ in range(3)]
+        logits.append(predict_logits(trainer.network, samples))
+    assert losses[-1] < losses[0]
+    assert_close(*logits, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("softmax", [False, True])
+def test_the_closed_form_gradient_is_autograds(softmax):
+    generator = torch.Generator().manual_seed(0)
+    logits, values, weights = torch.rand(3, 6, 4, generator=generator, dtype=torch.float64)
+    targets = Targets(values.softmax(1), weights[:, :1] if softmax else weights, softmax)
+    [expected] = torch.autograd.grad(targets.loss(logits.requires_grad_()), logits)
+    assert_close(targets.gradient(logits.detach()), expected)
+
+
+def test_training_leaves_denormal_numbers_as_it_found_them():
+    make_trainer().run_epoch()
+    assert np.float32(1e-30) * np.float32(1e-10) > 0
+
+
 def test_lazy_with_interval_one_equals_eager():
     eager = trained_logits(em_interval=50, warmup_epochs=40)
     assert torch.equal(trained_logits(em_interval=1), eager)

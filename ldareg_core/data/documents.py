@@ -16,6 +16,7 @@ from scipy import sparse
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
 
 _CHUNK = 2000  # documents read at a time, which bounds the tokenizer's buffers
+_MATRIX_CHUNK = 10_000
 
 
 @dataclass(frozen=True, init=False)
@@ -98,13 +99,22 @@ class Documents:
 
     def columns(self, index: Mapping[str, int]) -> NDArray[np.int32]:
         """Each token's position in another vocabulary, or -1 where that lacks the word."""
-        return np.array([index.get(word, -1) for word in self.words], dtype=np.int32)[self.ids]
+        return self._word_columns(index)[self.ids]
 
     def matrix(self, index: Mapping[str, int] | None = None) -> sparse.csr_array:
         """Documents × words counts, over `index` or else over these documents' own words."""
-        if index is None:
-            return count_matrix(self.rows, self.ids, self.token_counts, (len(self), len(self.words)))
-        return count_matrix(self.rows, self.columns(index), self.token_counts, (len(self), len(index)))
+        columns = np.arange(len(self.words), dtype=np.int32) if index is None else self._word_columns(index)
+        width, blocks = len(self.words if index is None else index), []
+        for first in range(0, max(len(self), 1), _MATRIX_CHUNK):
+            bounds = self.offsets[first : first + _MATRIX_CHUNK + 1]
+            tokens = slice(bounds[0], bounds[-1])
+            rows = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+            counts = np.ones(len(rows), np.float32) if self.counts is None else self.counts[tokens]
+            blocks.append(count_matrix(rows, columns[self.ids[tokens]], counts, (len(bounds) - 1, width)))
+        return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
+
+    def _word_columns(self, index: Mapping[str, int]) -> NDArray[np.int32]:
+        return np.array([index.get(word, -1) for word in self.words], dtype=np.int32)
 
 
 def count_matrix(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ldareg_core.nn.evidence import PriorFit
 from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.products import linear
 from ldareg_core.nn.sparse import SparseLinear
 
 
@@ -18,7 +19,7 @@ class CorrelatedLinear(SparseLinear):
 
     `terms` holds Ψ's blocks of columns, each with its own prior variance. The parameters are stored in
     units of their prior's standard deviation, so that one weight decay serves them all:
-    R = word_scale · weightᵀ and A = (basis_scale · loadings)ᵀ.
+    R = word_scale · weightᵀ and A = basis_scale · loadings.
     """
 
     basis: Tensor
@@ -32,7 +33,7 @@ class CorrelatedLinear(SparseLinear):
         super().__init__(in_features, out_features, dense=dense)
         self.term_sizes = {name: block.shape[1] for name, block in terms.items()}
         basis = np.hstack([np.empty((in_features, 0)), *terms.values()], dtype=np.float32)
-        self.loadings = nn.Parameter(torch.zeros(basis.shape[1], out_features))
+        self.loadings = nn.Parameter(torch.zeros(out_features, basis.shape[1]))
         self.register_buffer("basis", torch.from_numpy(basis).to(self.weight))
         self.register_buffer("basis_scale", torch.ones(basis.shape[1]))
         self.register_buffer("word_scale", torch.tensor(1.0))
@@ -56,16 +57,18 @@ class CorrelatedLinear(SparseLinear):
         return self._combine(self._product(bags), projected)
 
     def _project(self, bags: Bags) -> Tensor:
-        return (
-            bags.times(self.basis) if self.basis.numel() else self.basis.new_zeros(len(bags.offsets) - 1, 0)
-        )
+        if not self.basis.numel():
+            return self.basis.new_zeros(len(bags.offsets) - 1, 0)
+        return self._standardize(bags.times(self.basis))
+
+    def _standardize(self, projected: Tensor) -> Tensor:
+        return (projected - self.center).mul_(self.basis_scale)
 
     def _combine(self, words: Tensor, projected: Tensor) -> Tensor:
-        topics = ((projected - self.center) * self.basis_scale) @ self.loadings  # (..., D) × (D, I)
-        return topics + self.word_scale * words + self.bias
+        return torch.addcmul(linear(projected, self.loadings) + self.bias, self.word_scale, words)  # (..., I)
 
     @torch.no_grad()
     def unfolded(self) -> tuple[Tensor, Tensor, Tensor]:
         """Rᵀ, Aᵀ and b, such that the layer computes x(Rᵀ + ΨAᵀ) + b."""
-        loadings = self.basis_scale[:, None] * self.loadings
+        loadings = (self.basis_scale * self.loadings).T
         return self.word_scale * self.weight, loadings, self.bias - self.center @ loadings

@@ -18,7 +18,8 @@ class Bags(NamedTuple):
     indices: Tensor
     offsets: Tensor
     values: Tensor
-    projected: Tensor | None = None  # the rows times Ψ, where that is computed ahead
+    projected: Tensor | None = None  # the rows times Ψ, centred and scaled, where that is computed ahead
+    product: Tensor | None = None  # the rows times Wᵀ, where the optimiser has computed that
 
     @classmethod
     def from_matrix(cls, matrix: Any, like: Tensor) -> Self:
@@ -62,9 +63,12 @@ class Samples:
         return self.matrix.shape[0] // self.n_steps
 
     def take(self, samples: NDArray[np.integer]) -> "Samples":
-        rows = (samples[:, None] * self.n_steps + np.arange(self.n_steps)).ravel()
+        rows = self._rows(samples)
         projected = None if self.projected is None else self.projected[torch.tensor(rows)]
         return Samples(self.matrix[rows], self.n_steps, projected)
+
+    def _rows(self, samples: NDArray[np.integer]) -> NDArray[np.integer]:
+        return (samples[:, None] * self.n_steps + np.arange(self.n_steps)).ravel()
 
     def totals(self) -> sparse.csr_array:
         """Each sample's steps, summed into one row."""
@@ -76,13 +80,21 @@ class Samples:
         totals.sum_duplicates()
         return totals
 
-    def batches(self, size: int, like: Tensor) -> Iterator[tuple[slice, Bags]]:
+    def batches(self, size: int, like: Tensor, order: NDArray | None = None) -> Iterator[tuple[slice, Bags]]:
         """Move everything to the device once, then yield views: no step waits on a transfer."""
-        whole, starts = Bags.from_matrix(self.matrix, like), self.matrix.indptr
-        for first in range(0, len(self), size):
-            last = min(first + size, len(self))
-            top, bottom = first * self.n_steps, last * self.n_steps
-            cells = slice(int(starts[top]), int(starts[bottom]))
-            offsets = whole.offsets[top : bottom + 1] - cells.start
-            projected = None if self.projected is None else self.projected[top:bottom]
-            yield slice(first, last), Bags(whole.indices[cells], offsets, whole.values[cells], projected)
+        if not len(self):
+            return
+        rows = np.arange(self.matrix.shape[0]) if order is None else self._rows(order)
+        matrix, height = self.matrix if order is None else self.matrix[rows], size * self.n_steps
+        whole = Bags.from_matrix(matrix, like)
+        lengths = np.diff(np.append(matrix.indptr[:-1:height], matrix.nnz)).tolist()
+        sources = torch.from_numpy(rows).to(like.device).split(height)
+        cells = zip(whole.indices.split(lengths), whole.values.split(lengths), sources, strict=True)
+        for batch, (indices, values, source) in enumerate(cells):
+            top = batch * height
+            offsets = whole.offsets[top : top + height + 1] - int(matrix.indptr[top])
+            projected = None if self.projected is None else self.projected.index_select(0, source)
+            yield (
+                slice(batch * size, min((batch + 1) * size, len(self))),
+                Bags(indices, offsets, values, projected),
+            )

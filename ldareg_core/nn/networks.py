@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ldareg_core.nn.inputs import Bags
+from ldareg_core.nn.recurrence import Recurrence
 from ldareg_core.nn.sparse import SparseLinear
 
 
@@ -107,20 +108,14 @@ class LSTM(Network):
         super().__init__(architecture)
         size = architecture.hidden_size
         self.recurrent = nn.Linear(size, 4 * size)
-        self.second = nn.LSTM(size, size, batch_first=True) if architecture.n_layers == 2 else None
+        self.second = nn.LSTM(size, size) if architecture.n_layers == 2 else None
 
     def propagate(self, activations: Tensor) -> Tensor:
-        from_inputs = (activations + self.recurrent.bias).unflatten(0, (-1, self.architecture.n_steps))
-        hidden = cell = from_inputs.new_zeros(len(from_inputs), self.architecture.hidden_size)
-        states = []
-        for step in from_inputs.unbind(1):  # (batch, 4H)
-            admit, keep, content, show = torch.addmm(step, hidden, self.recurrent.weight.T).chunk(4, dim=1)
-            cell = torch.addcmul(keep.sigmoid() * cell, admit.sigmoid(), content.contiguous().tanh())
-            hidden = show.sigmoid() * cell.tanh()
-            states.append(hidden)
+        from_inputs = activations.unflatten(0, (-1, self.architecture.n_steps))
+        states = Recurrence.apply(from_inputs, self.recurrent.weight, self.recurrent.bias)
         if self.second is not None:
-            states = self.second(torch.stack(states, dim=1))[0].unbind(1)
-        return torch.stack(states).sum(0) if self.architecture.sum_steps else states[-1]  # (batch, H)
+            states = self.second(states)[0]
+        return states.sum(0) if self.architecture.sum_steps else states[-1]  # (batch, H)
 
     def _pass_signal_through(self, generator: torch.Generator) -> None:
         if self.second is not None:

@@ -17,7 +17,7 @@ class Targets:
     softmax: bool  # one class per sample, or else a sigmoid per output
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.values.shape[0]
 
     def __getitem__(self, rows: slice | NDArray) -> "Targets":
         return Targets(self.values[rows], self.weights[rows], self.softmax)
@@ -34,6 +34,11 @@ class Targets:
         if self.softmax:
             return (F.cross_entropy(logits, self.values, reduction="none") * self.weights[:, 0]).mean()
         return F.binary_cross_entropy_with_logits(logits, self.values, self.weights)
+
+    def gradient(self, logits: Tensor) -> Tensor:
+        """Of `loss`, for detached logits. In closed form it costs a fraction of autograd's overhead."""
+        errors = (logits.softmax(-1) if self.softmax else logits.sigmoid()).sub_(self.values)
+        return errors.mul_(self.weights).div_(len(self) * self.n_terms)
 
     def base_logits(self) -> Tensor:
         """The logits of the labels' smoothed frequencies."""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ldareg_core.checks import check_integer, check_number, check_phi
+from ldareg_core.nn.products import matmul
 
 
 class L1Penalty:
@@ -16,19 +17,24 @@ class L1Penalty:
     def __init__(self, weight: Tensor, strength: float) -> None:
         self.weight, self.strength = weight, strength
 
-    def _rates(self) -> Tensor:
-        return self.weight.new_full((), self.strength)
+    @property
+    def is_due(self) -> bool:
+        """Whether the next `step` reads the weights."""
+        return False
+
+    def rates(self) -> Tensor:
+        return self.weight.new_full((1, self.weight.shape[1]), self.strength)
 
     def penalty(self) -> Tensor:
         """The term to add to the mean loss."""
-        return (self.weight.abs() * self._rates()).sum()
+        return (self.weight.abs() * self.rates()).sum()
 
     @torch.no_grad()
     def add_gradient(self) -> None:
         """After `loss.backward()`, do what `penalty().backward()` does, in fewer passes over the weights."""
         gradient = self.weight.grad
         gradient = torch.zeros_like(self.weight) if gradient is None else gradient.to_dense()
-        self.weight.grad = gradient.addcmul_(self.weight.sign(), self._rates())
+        self.weight.grad = gradient.addcmul_(self.weight.sign(), self.rates())
 
     def step(self) -> None:
         """Call after the optimiser's step. A fixed rate has nothing to learn."""
@@ -82,6 +88,7 @@ class LDARegularizer(L1Penalty):
         self.missing_features = (means == 0).nonzero().flatten().tolist()
         exact[:, self.missing_features] = means[means > 0].min()  # as likely as the rarest word, in any topic
         self._exact_phi = self._phi = exact / exact.sum(1, keepdim=True)
+        self._phi_by_word = self._phi.T
         self._theta = exact.new_full((weight.shape[1 - feature_axis], len(exact)), 1 / len(exact))
         self._probabilities: Tensor | None = None
 
@@ -91,19 +98,27 @@ class LDARegularizer(L1Penalty):
         self._follow_weight()
         return self._theta
 
-    @torch.no_grad()
+    @property
+    def is_due(self) -> bool:
+        return self.n_steps < self.warmup_steps or self.n_steps % self.interval == 0
+
     def step(self) -> None:
         """Call after the optimiser's step: one EM update of Θ, if Algorithm 1 has one due."""
-        if self.n_steps < self.warmup_steps or self.n_steps % self.interval == 0:
-            probabilities = self._follow_weight()
-            ratios = self._by_neuron(self.weight.to(probabilities.dtype).abs().div_(probabilities))  # (I, J)
-            # Eq. 7 summed inside Eq. 10, so the I×J×K responsibilities are never formed.
-            with torch.autocast(self.weight.device.type, enabled=False):
-                counts = self._theta * (ratios @ self._phi.T) * self.strength + self.alpha / len(self._phi)
-            counts.clamp_(min=torch.finfo(counts.dtype).tiny)  # α = 0 and a neuron of zeros give 0/0
-            self._theta = counts / counts.sum(1, keepdim=True)
-            self._probabilities = None
+        if self.is_due:
+            self._update_theta()
         self.n_steps += 1
+
+    @torch.no_grad()
+    def _update_theta(self) -> None:
+        probabilities = self._follow_weight()
+        ratios = torch.div(self.weight, probabilities, out=probabilities).abs_()  # P is spent after this
+        # Eq. 7 summed inside Eq. 10, so the I×J×K responsibilities are never formed.
+        with torch.autocast(self.weight.device.type, enabled=False):
+            sums = matmul(ratios, self._phi.T) if self.feature_axis == 1 else matmul(self._phi, ratios).T
+        counts = self._theta * sums * self.strength + self.alpha / len(self._phi)
+        counts.clamp_(min=torch.finfo(counts.dtype).tiny)  # α = 0 and a neuron of zeros give 0/0
+        self._theta = counts / counts.sum(1, keepdim=True)
+        self._probabilities = None
 
     def state_dict(self) -> dict[str, Any]:
         """What training has changed. Load it into a regularizer built with the same arguments."""
@@ -114,24 +129,26 @@ class LDARegularizer(L1Penalty):
             raise ValueError(f"The saved Θ is {tuple(state['theta'].shape)}, not {tuple(self._theta.shape)}.")
         self._theta, self.n_steps, self._probabilities = state["theta"].clone(), int(state["n_steps"]), None
 
-    def _rates(self) -> Tensor:
-        self._follow_weight()
+    def rates(self) -> Tensor:
+        if self._probabilities is None or self._place != (self.weight.device, self.weight.dtype):
+            self._follow_weight()
         return self._cached_rates
-
-    def _by_neuron(self, matrix: Tensor) -> Tensor:
-        return matrix if self.feature_axis == 1 else matrix.T
 
     @torch.inference_mode(False)  # what a validation loop caches here must still serve in training
     def _follow_weight(self) -> Tensor:
         """Return P = ΘΦ (Eq. 2) in the weight's layout, renewed if Θ has changed or the weight has moved."""
+        self._place: tuple[torch.device, torch.dtype] = self.weight.device, self.weight.dtype
         # Half precision cannot hold a word's probability.
         place = self.weight.device, torch.promote_types(self.weight.dtype, torch.float32)
         if (self._phi.device, self._phi.dtype) != place:
             self._phi, self._probabilities = self._exact_phi.to(*place), None
+            self._phi_by_word = self._phi.T.contiguous()
         if self._probabilities is None:
             theta = self._theta = self._theta.to(*place)
             with torch.autocast(self.weight.device.type, enabled=False):
-                product = theta @ self._phi if self.feature_axis == 1 else self._phi.T @ theta.T
+                product = (
+                    matmul(theta, self._phi) if self.feature_axis == 1 else matmul(self._phi_by_word, theta.T)
+                )
             self._probabilities = product.clamp_(min=1e-30)
             self._cached_rates = product.log().mul_(-self.strength / (self.n_samples * self.n_outputs))
         return self._probabilities

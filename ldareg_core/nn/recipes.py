@@ -15,6 +15,7 @@ from ldareg_core.nn.objective import Targets
 from ldareg_core.nn.priors import L1Penalty, LDARegularizer
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.training import Trainer
+from ldareg_core.nn.updates import Group, choose_update
 
 _PUBLISHED = {"learning_rate": 1e-3, "weight_decay": 1e-4}
 DEFAULTS = {
@@ -104,9 +105,9 @@ class Recipe:
         parameters = dict(network.to(self.device).named_parameters())
         first = [parameters.pop(name) for name in ("first.weight", "first.loadings") if name in parameters]
         groups = [
-            {"params": first, "lr": first_rate, "weight_decay": first_decay},
-            {"params": list(parameters.values()), "lr": later_rate, "weight_decay": self.weight_decay},
+            Group(first, first_rate, first_decay),
+            Group(list(parameters.values()), later_rate, self.weight_decay),
         ]
-        optimizer = torch.optim.Adam(groups, fused=True)
+        update = choose_update(network.first, groups)
         rng = np.random.default_rng(self.seed)
-        return Trainer(network, optimizer, None, samples, targets, self.batch_size, rng)
+        return Trainer(network, update, None, samples, targets, self.batch_size, rng)

@@ -19,10 +19,17 @@ class SparseLinear(nn.Module):
         self.weight = nn.Parameter(torch.zeros(in_features, out_features))
         self.bias = nn.Parameter(torch.zeros(out_features))
 
+    @property
+    def reads_rows(self) -> bool:
+        """Whether a batch reads only its own features' rows of `weight`."""
+        return not self.dense
+
     def forward(self, bags: Bags) -> Tensor:
         return self._product(bags) + self.bias  # (bags, I)
 
     def _product(self, bags: Bags) -> Tensor:
+        if bags.product is not None:
+            return bags.product
         return bags.to_dense(self.in_features) @ self.weight if self.dense else bags.times(self.weight)
 
     def extra_repr(self) -> str:

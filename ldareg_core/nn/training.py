@@ -1,5 +1,7 @@
 """The one training loop: EM-SGD, an epoch at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +13,7 @@ from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Network
 from ldareg_core.nn.objective import Targets
 from ldareg_core.nn.priors import L1Penalty, LDARegularizer, distance_from_uniform
+from ldareg_core.nn.updates import Update
 
 _ROWS_PER_PREDICTION = 4096
 
@@ -30,7 +33,7 @@ def resolve_device(device: str | torch.device) -> torch.device:
 @dataclass
 class Trainer:
     network: Network
-    optimizer: torch.optim.Optimizer
+    update: Update
     prior: L1Penalty | None  # Gaussian priors are the optimiser's weight decay
     samples: Samples
     targets: Targets
@@ -47,38 +50,46 @@ class Trainer:
             return {"movement": distance_from_uniform(self.prior.theta)}
         first = self.network.first
         if isinstance(first, CorrelatedLinear) and first.loadings.numel():
-            return {
-                "movement": float(
-                    (first.basis_scale[:, None] * first.loadings.detach()).square().mean().sqrt()
-                )
-            }
+            return {"movement": float((first.basis_scale * first.loadings.detach()).square().mean().sqrt())}
         return {}
-
-    def step(self, bags: Bags, targets: Targets) -> Tensor:
-        self.optimizer.zero_grad()
-        loss = targets.loss(self.network(bags))
-        loss.backward()
-        if self.prior is not None:
-            self.prior.add_gradient()
-        self.optimizer.step()
-        if self.prior is not None:
-            self.prior.step()
-        return loss.detach()
 
     @torch.enable_grad()
     def run_epoch(self) -> float:
         """Train on every sample once. Returns the mean loss, without the penalty."""
-        like = self.network.head.weight
+        like = next(self.network.parameters())
         order = self.rng.permutation(len(self.samples))
         targets = self.targets[order].to(like)
-        total = like.new_zeros(())
         # Even batches: a last one of a few samples would jolt the weights just before they are scored.
-        size = -(-len(order) // self.steps_per_epoch)
-        for rows, bags in self.samples.take(order).batches(size, like):
-            total += self.step(bags, targets[rows]) * (rows.stop - rows.start)
-        if not total.isfinite():
+        batches = self.samples.batches(-(-len(order) // self.steps_per_epoch), like, order)
+        with _without_denormals():
+            logits = [self._step(bags, targets[rows]) for rows, bags in batches]
+            self.update.settle(self.prior)
+        loss = float(targets.loss(torch.cat(logits)))  # the epoch's only wait for a GPU
+        if not np.isfinite(loss):
             raise FloatingPointError("The loss is no longer finite. Lower learning_rate or scale the inputs.")
-        return float(total) / len(order)
+        return loss
+
+    def _step(self, bags: Bags, targets: Targets) -> Tensor:
+        bags = self.update.read(bags, self.prior)
+        logits = self.network(bags)
+        seen = logits.detach()
+        self.update.step(bags, logits, targets.gradient(seen), self.prior)
+        if self.prior is not None:
+            if self.prior.is_due:
+                self.update.settle(self.prior)
+            self.prior.step()
+        return seen
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Adam's moments decay into denormal numbers, which many processors handle very slowly."""
+    was_flushing = float(torch.tensor(1e-30) * 1e-10) == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 @torch.no_grad()

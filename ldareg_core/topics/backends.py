@@ -10,29 +10,27 @@ from scipy import sparse
 
 from ldareg_core.topics.chain import Chain
 from ldareg_core.topics.gaussian import fit_gaussian
+from ldareg_core.topics.gibbs import ETA, SWEEPS_PER_SAMPLE, fit_gibbs
 from ldareg_core.topics.importing import tomotopy_counts
-
-_ETA = 0.01
-_SWEEPS_PER_SAMPLE = 5
 
 
 def fit_tomotopy(
     counts: sparse.csr_array, n_topics: int, n_iter: int, seed: int, report: Callable[[float], None]
 ) -> Chain:
-    """Collapsed Gibbs sampling with a learned α. Counts are averaged over the second half of the sweeps."""
+    """The same model and schedule as `fit_gibbs`, by an independent library."""
     import tomotopy
 
-    model = tomotopy.LDAModel(k=n_topics, eta=_ETA, seed=seed)
+    model = tomotopy.LDAModel(k=n_topics, eta=ETA, seed=seed)
     names = np.array([str(column) for column in range(counts.shape[1])], dtype=object)
     for start, stop in pairwise(counts.indptr):
         model.add_doc(names[np.repeat(counts.indices[start:stop], counts.data[start:stop])].tolist())
     total, n_samples = 0.0, 0
-    for done in range(0, n_iter, _SWEEPS_PER_SAMPLE):
-        model.train(min(_SWEEPS_PER_SAMPLE, n_iter - done), workers=1)
+    for done in range(0, n_iter, SWEEPS_PER_SAMPLE):
+        model.train(min(SWEEPS_PER_SAMPLE, n_iter - done), workers=1)
         if model.global_step > n_iter / 2:
             total, n_samples = total + tomotopy_counts(model), n_samples + 1
         report(model.global_step / n_iter)
-    pseudo_counts = np.full((n_topics, counts.shape[1]), _ETA)
+    pseudo_counts = np.full((n_topics, counts.shape[1]), ETA)
     pseudo_counts[:, [int(name) for name in model.used_vocabs]] = total / n_samples
     return Chain(pseudo_counts, np.array(model.alpha))
 
@@ -72,6 +70,7 @@ def fit_etm(*arguments: Any) -> Chain:
 
 # Each back end's function, and its default number of sweeps, passes or epochs.
 BACKENDS: dict[str, tuple[Callable[..., Chain], int]] = {
+    "gibbs": (fit_gibbs, 200),
     "tomotopy": (fit_tomotopy, 200),
     "gensim": (fit_gensim, 5),
     "gaussian": (fit_gaussian, 20),

@@ -14,7 +14,7 @@ from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
 from ldareg_core.topics.backends import BACKENDS
 from ldareg_core.topics.model import Topics, check_vocabulary
 from ldareg_core.topics.parallel import Job, run_jobs
-from ldareg_core.topics.vectors import fit_vectors
+from ldareg_core.topics.vectors import fit_vectors, sample_for_windows
 
 DEFAULT_CHAINS = (25, 50, 200)
 MAX_TOPICS = 5000
@@ -26,7 +26,7 @@ def fit_topics(
     texts: Any,
     n_topics: int | Sequence[int] | None = None,
     *,
-    backend: str = "tomotopy",
+    backend: str = "gibbs",
     vocabulary: Iterable[str] | None = None,
     tokenizer: TokenizerLike | None = None,
     min_df: int | None = None,
@@ -44,15 +44,15 @@ def fit_topics(
         texts: texts, token lists or `EventSequence`s, read once; or a count matrix over `vocabulary`.
         n_topics: K for one chain, or a K for each of several. By default 25, 50 and 200, or fewer for a
             small corpus.
-        backend: LDA by "tomotopy" (Gibbs sampling) or "gensim" (variational Bayes, as in the paper);
-            "gaussian" for Gaussian LDA; "etm" for the embedded topic model.
+        backend: LDA by "gibbs" (our sampler), "tomotopy" (theirs) or "gensim" (variational Bayes, as in
+            the paper); "gaussian" for Gaussian LDA; "etm" for the embedded topic model.
         vocabulary: the words to model, in order; all others are deleted (§7.3.1). By default the
             `max_words` most widespread of those in at least `min_df` documents (1 to 3, by corpus size).
         tokenizer: a `Tokenizer`, or any function from a text to its tokens.
-        n_iter: sweeps or passes over the corpus: 200, 5, 20 or 40 for those back ends.
+        n_iter: sweeps or passes over the corpus: 200, 200, 5, 20 or 40 for those back ends.
         thin: sample down the commonest words, so that no stop list is needed in any language.
         vectors: also learn the word vectors that the correlated prior uses beside the topics.
-        n_jobs: processes, -1 for all cores. It never changes the result.
+        n_jobs: cores to use, -1 for all. It never changes the result.
     """
     check_choice("backend", backend, BACKENDS)
     fit_chain, default_iterations = BACKENDS[backend]
@@ -84,13 +84,15 @@ def fit_topics(
     jobs: list[Job] = [
         partial(fit_chain, sampled, k, n_iter, seed) for k, seed in zip(sizes, seeds, strict=True)
     ]
-    costs = [60.0 + size for size in sizes]
+    costs = [100.0 + size for size in sizes]
     if vectors:
-        columns = documents.columns(index)
-        tokens = (documents.rows[columns >= 0], columns[columns >= 0]) if documents.is_text else None
+        tokens = sample_for_windows(documents, index, word_counts, vector_seed) if documents.is_text else None
         jobs.append(partial(fit_vectors, counts, tokens, vector_seed))
-        costs.append(30.0)
-    results = run_jobs(jobs, costs, n_jobs if word_counts.sum() > _MIN_TOKENS_FOR_PROCESSES else 1, progress)
+        costs.append(250.0)
+    del documents
+    in_threads = backend == "gibbs"  # the other back ends hold the GIL
+    is_small = not in_threads and word_counts.sum() <= _MIN_TOKENS_FOR_PROCESSES
+    results = run_jobs(jobs, costs, 1 if is_small else n_jobs, progress, in_threads)
 
     chains = results[: len(sizes)]
     weights = np.vstack([chain.words for chain in chains], dtype=np.float64)

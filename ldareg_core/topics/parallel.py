@@ -1,9 +1,10 @@
-"""Runs independent fits in processes, one core each, behind one progress bar."""
+"""Runs independent fits, one core each, behind one progress bar."""
 
 import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ def in_processes(function: Callable[..., Any], arguments: Iterable[tuple], n_job
         yield from parallel(joblib.delayed(function)(*each) for each in arguments)
 
 
-def run_jobs(jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress: bool) -> list[Any]:
+def run_jobs(
+    jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress: bool, in_threads: bool
+) -> list[Any]:
     """The jobs' results in order. `costs` are relative: they pace the bar and start the longest job first."""
     order = np.argsort(costs, kind="stable")[::-1]
     finished = threading.Event()
@@ -38,7 +41,7 @@ def run_jobs(jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress:
             disable=not progress,
         ) as bar,
     ):
-        # tomotopy holds the GIL, hence processes; they report through a shared file.
+        # Processes report through a shared file.
         done = np.memmap(Path(folder) / "progress", dtype=np.float64, mode="w+", shape=len(jobs))
 
         def show() -> None:
@@ -51,15 +54,35 @@ def run_jobs(jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress:
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
-            n_processes = min(joblib.effective_n_jobs(n_jobs), len(jobs))
-            results = list(
-                in_processes(_run, [(jobs[slot], done.filename, slot) for slot in order], n_processes)
-            )
+            n_workers = min(joblib.effective_n_jobs(n_jobs), len(jobs))
+            if in_threads:
+                results = _in_threads(jobs, order, done, n_workers)
+            else:
+                results = list(in_processes(_run, [(jobs[n], done.filename, n) for n in order], n_workers))
         finally:
             finished.set()
             watcher.join()
         show()
     return [results[position] for position in np.argsort(order)]
+
+
+def _in_threads(jobs: Sequence[Job], order: Iterable[int], done: Any, n_workers: int) -> list[Any]:
+    abandoned = threading.Event()
+
+    def run(slot: int) -> Any:
+        def report(share: float) -> None:
+            if abandoned.is_set():  # a thread cannot be killed, so after Ctrl-C it has to end itself
+                raise InterruptedError
+            done[slot] = share
+
+        report(0.0)
+        return jobs[slot](report)
+
+    with threadpool_limits(1), ThreadPoolExecutor(n_workers) as pool:
+        try:
+            return list(pool.map(run, order))
+        finally:
+            abandoned.set()
 
 
 def _run(job: Job, progress_file: str, slot: int) -> Any:

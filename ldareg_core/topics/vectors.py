@@ -1,13 +1,15 @@
 """Word vectors from the corpus's co-occurrences, which stand beside the topics in Ψ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from ldareg_core.data.documents import Documents
 from ldareg_core.topics.basis import standardize_rows
 
 _DIMENSIONS = 128  # for each kind of context
@@ -40,29 +42,63 @@ def document_vectors(counts: sparse.csr_array, size: int, seed: int) -> NDArray:
     return _row_factors(scaled.T.tocsr(), size + 1, seed)[:, 1:]
 
 
+def sample_for_windows(
+    documents: Documents, index: Mapping[str, int], word_counts: NDArray, seed: int
+) -> tuple[NDArray, NDArray]:
+    """The row and column of each token that is kept once the common words are thinned."""
+    # However small the corpus, thin only words that are common in absolute terms too.
+    chance = np.sqrt(max(_COMMON * word_counts.sum(), 10) / np.maximum(word_counts, 1))
+    columns = documents.columns(index)
+    draws = np.random.default_rng(seed).random(len(columns), dtype=np.float32)
+    kept = draws < np.append(chance, 0).astype(np.float32)[columns]  # unknown words are in column -1
+    return documents.rows[kept], columns[kept]
+
+
 def _from_windows(rows: NDArray, columns: NDArray, n_words: int, seed: int) -> NDArray:
     """The SVD of positive PMI between nearby words (Levy, Goldberg and Dagan 2015)."""
-    totals = np.bincount(columns, minlength=n_words)
-    # However small the corpus, thin only words that are common in absolute terms too.
-    chance = np.sqrt(max(_COMMON * len(columns), 10) / np.maximum(totals, 1))
-    kept = np.random.default_rng(seed).random(len(columns)) < chance[columns]
-    pairs = cooccurrences(rows[kept], columns[kept], n_words, 1 - np.arange(_WINDOW) / _WINDOW)
-    word_totals = pairs.sum(axis=1)
-    contexts = word_totals**0.75
-    expected = np.repeat(word_totals, np.diff(pairs.indptr)) * contexts[pairs.indices] / contexts.sum()
-    pairs.data = np.maximum(np.log(pairs.data / expected), 0)
+    pairs = cooccurrences(rows, columns, n_words, 1 - np.arange(_WINDOW) / _WINDOW)
+    word_totals = pairs @ np.ones(n_words, np.float32)
+    contexts = word_totals**0.75 / np.sum(word_totals**0.75).clip(min=1e-30)
+    for word in np.flatnonzero(word_totals):  # in place, since this matrix is the fit's largest object
+        cells = slice(*pairs.indptr[word : word + 2])
+        ratios = pairs.data[cells] / (word_totals[word] * contexts[pairs.indices[cells]])
+        pairs.data[cells] = np.log(np.maximum(ratios, 1))
     pairs.eliminate_zeros()
     return _row_factors(pairs, _DIMENSIONS, seed)
 
 
 def cooccurrences(rows: NDArray, columns: NDArray, n_words: int, closeness: NDArray) -> sparse.csr_array:
-    """J×J and symmetric. Two tokens of one document, d places apart, count `closeness[d - 1]`."""
-    pairs = sparse.csr_array((n_words, n_words), dtype=np.float32)
-    for distance, weight in enumerate(closeness, start=1):
-        together = rows[distance:] == rows[:-distance]
-        cells = columns[distance:][together], columns[:-distance][together]
-        pairs += sparse.csr_array((np.full(together.sum(), weight, np.float32), cells), shape=pairs.shape)
-    return (pairs + pairs.T).tocsr()
+    """J×J, symmetric, unsorted. Two tokens of one document, d places apart, count `closeness[d - 1]`."""
+    by_word = sparse.csr_array(
+        (np.ones(len(rows), bool), columns, np.arange(len(rows) + 1)), (len(rows), n_words)
+    ).tocsc()
+    data, indices, bounds = _sum_windows(rows, columns, by_word.indices, by_word.indptr, closeness)
+    return sparse.csr_array(
+        (data, indices, bounds.astype(sparse.get_index_dtype(maxval=len(data)))), (n_words, n_words)
+    )
+
+
+@njit(cache=True, nogil=True)
+def _sum_windows(
+    rows: NDArray, columns: NDArray, places: NDArray, starts: NDArray, closeness: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Word w stands at `places[starts[w]:starts[w + 1]]`."""
+    n_words, reach = len(starts) - 1, len(closeness)
+    room = np.minimum(np.diff(starts).astype(np.int64) * 2 * reach, n_words).sum()
+    data, indices = np.empty(room, np.float32), np.empty(room, np.int32)  # pages left unused cost nothing
+    bounds, sums, n_cells = np.zeros(n_words + 1, np.int64), np.zeros(n_words, np.float32), 0
+    for word in range(n_words):
+        for place in places[starts[word] : starts[word + 1]]:
+            for other in range(max(place - reach, 0), min(place + reach + 1, len(rows))):
+                if other != place and rows[other] == rows[place]:
+                    if sums[columns[other]] == 0:
+                        indices[n_cells] = columns[other]
+                        n_cells += 1
+                    sums[columns[other]] += closeness[abs(other - place) - 1]
+        for cell in range(bounds[word], n_cells):
+            data[cell], sums[indices[cell]] = sums[indices[cell]], 0
+        bounds[word + 1] = n_cells
+    return data[:n_cells], indices[:n_cells], bounds
 
 
 def _row_factors(matrix: sparse.csr_array, rank: int, seed: int) -> NDArray:

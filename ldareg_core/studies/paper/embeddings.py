@@ -54,7 +54,9 @@ def _train(setup: Setup, name: str) -> NDArray[np.float32]:
         )
     documents = read_documents(sentences, Tokenizer())
     closeness = 1 / np.arange(1, setup.window + 1)
-    pairs = cooccurrences(documents.rows, documents.columns(index), len(vocabulary), closeness)
+    pairs = cooccurrences(
+        documents.rows, documents.columns(index), len(vocabulary), closeness
+    ).sorted_indices()
     return (
         fit_glove(pairs, setup.embedding_size, _GLOVE_EPOCHS, seed=0) * (np.diff(pairs.indptr) > 0)[:, None]
     )

@@ -59,6 +59,10 @@ class EmbeddedLinear(SparseLinear):
         super().__init__(table.shape[1], out_features)
         self.register_buffer("table", torch.from_numpy(table))
 
+    @property
+    def reads_rows(self) -> bool:
+        return False
+
     def _product(self, bags: Bags) -> Tensor:
         return bags.times(self.table) @ self.weight
 
