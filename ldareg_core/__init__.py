@@ -5,17 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ldareg_core.classifier import LDARegClassifier
+    from ldareg_core.data.clinical.literature import match_literature
+    from ldareg_core.data.clinical.records import load_records
+    from ldareg_core.data.corpora import read_corpus
     from ldareg_core.data.datasets import load_dataset
     from ldareg_core.data.documents import EventSequence
     from ldareg_core.data.tokenizer import Tokenizer
     from ldareg_core.layers import TopicLinear
     from ldareg_core.loading import load
     from ldareg_core.nn.priors import LDARegularizer
+    from ldareg_core.topics.distilled import DistilledLDA
     from ldareg_core.topics.fit import fit_topics
     from ldareg_core.topics.model import Topics
 
 __version__ = "0.1.0"
 __all__ = [
+    "DistilledLDA",
     "EventSequence",
     "LDARegClassifier",
     "LDARegularizer",
@@ -25,8 +30,15 @@ __all__ = [
     "fit_topics",
     "load",
     "load_dataset",
+    "load_records",
+    "match_literature",
+    "read_corpus",
 ]
 _MODULES = {
+    "DistilledLDA": "topics.distilled",
+    "read_corpus": "data.corpora",
+    "match_literature": "data.clinical.literature",
+    "load_records": "data.clinical.records",
     "EventSequence": "data.documents",
     "LDARegClassifier": "classifier",
     "LDARegularizer": "nn.priors",

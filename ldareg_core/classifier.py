@@ -160,7 +160,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         if validation_data is not None:
             validation = self._encode_validation(*validation_data, features, labels)
         elif self.early_stopping and len(kept) >= _MIN_SAMPLES_TO_HOLD_OUT:
-            groups = None if groups is None else np.asarray(groups, dtype=object)[kept]
+            groups = documents.groups if groups is None else np.asarray(groups, dtype=object)[kept]
             duplicates = duplicate_ids(data[0].totals())
             splits = validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)
             if not splits:

@@ -7,8 +7,10 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+from conftest import needs_archives
 from nbformat.v4 import new_code_cell, new_notebook
 
+from ldareg_core import load_records
 from ldareg_core.cli import main
 from ldareg_core.running.parameters import check_names, read_parameters, typed_parameters
 
@@ -21,7 +23,7 @@ def cells(name):
     return nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4).cells
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name != "11_clinical"])
 def test_it_runs_with_the_smoke_profile(name, tmp_path):
     main(
         [
@@ -42,6 +44,25 @@ def test_it_runs_with_the_smoke_profile(name, tmp_path):
             "does not hold",
             "inconclusive",
         }
+
+
+@needs_archives
+@pytest.mark.parametrize("name", ["03_training_ratios", "10_explorers", "11_clinical"])
+def test_it_runs_on_patient_records_and_reports_no_record(name, tmp_path):
+    profiles = [f"{ROOT}/params/{name}.{kind}.yaml" for kind in ("smoke", "clinical")]
+    options = [word for path in profiles if Path(path).exists() for word in ("-f", path)]
+    options += ["-p", "max_epochs", "2"] * (name != "10_explorers")
+    main(["run", f"{ROOT}/notebooks/{name}.ipynb", *options, "--output", str(tmp_path)])
+    assert pd.read_csv(tmp_path / "results.csv")["auc"].between(0, 1).all()
+    records = load_records("mimic-iv-demo", keep_identifiers=True)
+    identifiers = {
+        *records.train.identifiers.to_numpy().ravel(),
+        *records.test.identifiers.to_numpy().ravel(),
+    }
+    for path in [*tmp_path.glob("*.[hijc]*")]:
+        text = path.read_text(encoding="utf-8")
+        assert not identifiers & set(re.findall(r"\b\d{8}\b", text))
+        assert not re.search(r"(lab|drug): [^<]{3,40}</span> · ", text)  # as the explorer spells a window
 
 
 def test_plain_papermill_runs_a_profile_too(tmp_path):

@@ -48,6 +48,7 @@ ARCHIVES = {
         origin="Sentiment Labelled Sentences from the UCI repository",
     ),
 }
+ARCHIVES["20news-quoted"] = ARCHIVES["20news"]
 
 
 def load_dataset(name: str) -> pd.DataFrame:
@@ -105,9 +106,9 @@ def _message_body(message: str) -> str:
     return "\n".join(line for line in lines[: rules[-1] if rules else None] if not _QUOTATION.search(line))
 
 
-def _newsgroups() -> _Rows:
+def _newsgroups(clean: Callable[[str], str] = _message_body) -> _Rows:
     return [
-        (_message_body(text), name.parent.name, name.parts[-3].rpartition("-")[2])
+        (clean(text), name.parent.name, name.parts[-3].rpartition("-")[2])
         for name, text in ARCHIVES["20news"].files("*20news-bydate-*/*/*", "latin-1")
     ]
 
@@ -165,9 +166,11 @@ _READERS: dict[str, Callable[[], _Rows]] = {
     "polarity": _polarity,
     "imdb": _imdb,
     "20news": _newsgroups,
+    "20news-quoted": lambda: _newsgroups(lambda message: message.partition("\n\n")[2]),
     "reuters": _reuters,
     "ohsumed": _ohsumed,
     "wikipedia": _wikipedia,
     "sms": _sms,
     "sentences": _sentences,
 }
+DATASETS = tuple(_READERS)

@@ -1,8 +1,9 @@
 """Texts, token lists, event sequences and count matrices, read into one compact form."""
 
+import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from os import PathLike
@@ -19,16 +20,18 @@ _CHUNK = 2000  # documents read at a time, which bounds the tokenizer's buffers
 _MATRIX_CHUNK = 10_000
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class EventSequence:
     """One sample as bags of events in time order, such as a patient's codes in successive windows.
 
     Each bag is a list of event names, or a mapping from name to count. A bag may be empty.
+    Samples of one `group`, such as a patient, stay on one side of every validation split.
     """
 
     bags: tuple[dict[str, float], ...]
+    group: Hashable
 
-    def __init__(self, bags: Iterable[Iterable[str] | Mapping[str, float]]) -> None:
+    def __init__(self, bags: Iterable[Iterable[str] | Mapping[str, float]], group: Hashable = None) -> None:
         bags = list(bags)
         if any(isinstance(bag, str) for bag in bags):
             raise TypeError("Each bag is a list of events or a mapping of counts, as in [['a', 'b'], ['c']].")
@@ -38,6 +41,29 @@ class EventSequence:
         if not all(0 < count < np.inf for bag in counted for count in bag.values()):
             raise ValueError("Event counts must be finite and not negative.")
         object.__setattr__(self, "bags", counted)
+        object.__setattr__(self, "group", group)
+
+    def __repr__(self) -> str:
+        # A record must not reach a report by being printed.
+        return f"EventSequence({len(self.bags)} bags, {sum(map(len, self.bags))} events)"
+
+
+def tokens_of(sample: Any, tokenizer: TokenizerLike) -> list[str]:
+    """A text's words, or a sequence's events, each as often as it occurs."""
+    if isinstance(sample, EventSequence):
+        return [event for bag in sample.bags for event, count in bag.items() for _ in range(math.ceil(count))]
+    return list(tokenizer(sample) if isinstance(sample, str) else sample)
+
+
+def groups_of(samples: Any) -> NDArray[np.int64] | None:
+    """A number for each group that `EventSequence`s carry, or None if none does."""
+    groups = [getattr(sample, "group", None) for sample in samples]
+    if all(group is None for group in groups):
+        return None
+    numbers: dict[Hashable, int] = {}
+    return np.array(
+        [numbers.setdefault(object() if g is None else g, len(numbers)) for g in groups], np.int64
+    )
 
 
 @dataclass(frozen=True)
@@ -52,6 +78,7 @@ class Documents:
     offsets: NDArray[np.int64]
     counts: NDArray[np.float32] | None = None
     ages: NDArray[np.int32] | None = None
+    groups: NDArray[np.int64] | None = None  # per document, where `EventSequence`s carry them
 
     @classmethod
     def from_matrix(cls, matrix: sparse.csr_array, words: Sequence[str]) -> "Documents":
@@ -71,7 +98,8 @@ class Documents:
         if counts is not None and ages is None:
             return Documents(self.words, self.ids[tokens], offsets, counts)
         ids, used = pd.factorize(self.ids[tokens])
-        return Documents([self.words[i] for i in used], ids.astype(np.int32), offsets, counts, ages)
+        groups = None if self.groups is None else self.groups[rows]
+        return Documents([self.words[i] for i in used], ids.astype(np.int32), offsets, counts, ages, groups)
 
     @property
     def is_text(self) -> bool:
@@ -171,7 +199,7 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
 
     index: dict[str, int] = {}
     ids, lengths, counts, ages = [np.empty(0, np.int32)], [np.zeros(1, np.int64)], [], []
-    n_missing = 0
+    n_missing, sequences = 0, []
     items = iter(text_column(data))
     while chunk := list(islice(items, _CHUNK)):
         missing = [
@@ -186,11 +214,12 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
         if not part.is_text:
             counts.append(part.token_counts)
             ages.append(part.token_ages)
+            sequences += chunk
     if counts and len(counts) != len(ids) - 1:
         raise TypeError("Texts and EventSequences cannot be mixed.")
     if n_missing:
         warnings.warn(f"{n_missing} missing texts were read as empty.", stacklevel=3)
-    bags = (np.concatenate(counts), np.concatenate(ages)) if counts else ()
+    bags = (np.concatenate(counts), np.concatenate(ages), groups_of(sequences)) if counts else ()
     return Documents(list(index), np.concatenate(ids), np.cumsum(np.concatenate(lengths)), *bags)
 
 

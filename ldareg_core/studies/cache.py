@@ -17,7 +17,8 @@ import platformdirs
 from filelock import FileLock
 
 from ldareg_core import __version__
-from ldareg_core.data.datasets import dataset_path
+from ldareg_core.data.clinical.records import records_path
+from ldareg_core.data.datasets import DATASETS, dataset_path
 from ldareg_core.storage import write_atomically
 
 _P = ParamSpec("_P")
@@ -63,7 +64,13 @@ def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Calla
 
 
 def dataset_hash(name: str) -> str:
-    return file_hash(dataset_path(name))
+    """Of a named data set, or of the file or folder at a path."""
+    path = dataset_path(name) if name in DATASETS else records_path(name)
+    if not path.is_dir():
+        return file_hash(path)
+    # Reading all of MIMIC or PubMed would take minutes.
+    files = sorted((str(each.relative_to(path)), each.stat()) for each in path.rglob("*") if each.is_file())
+    return joblib.hash([(name, status.st_size, status.st_mtime_ns) for name, status in files])
 
 
 def file_hash(path: Path) -> str:

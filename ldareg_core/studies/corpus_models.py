@@ -9,6 +9,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from ldareg_core.data.documents import tokens_of
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.studies.cache import cached
 from ldareg_core.studies.tasks import Draw
@@ -34,15 +35,16 @@ def tfidf_vectorizer(**options: Any) -> TfidfVectorizer:
 @cached
 def fit_lsa(corpus: list[str]) -> Pipeline:
     vectorizer = tfidf_vectorizer(stop_words="english", min_df=2, max_features=30_000, dtype=np.float32)
-    return make_pipeline(vectorizer, TruncatedSVD(300, random_state=0)).fit(corpus)
+    matrix = vectorizer.fit_transform(corpus)
+    return make_pipeline(vectorizer, TruncatedSVD(min(300, matrix.shape[1]), random_state=0).fit(matrix))
 
 
 @cached
-def fit_skip_gram(corpus: list[str]) -> tuple[list[str], NDArray, NDArray]:
+def fit_skip_gram(corpus: list[Any]) -> tuple[list[str], NDArray, NDArray]:
     """The words, their vectors and their IDF."""
     from gensim.models import Word2Vec
 
-    sentences = [Tokenizer()(text) for text in corpus]
+    sentences = [tokens_of(text, Tokenizer()) for text in corpus]
     epochs = int(np.clip(_SKIP_GRAM_TOKENS // sum(map(len, sentences)), 5, 30))
     # One worker, since gensim repeats itself only then.
     vectors = Word2Vec(
@@ -64,6 +66,8 @@ def load_minilm() -> Any:
     return SentenceTransformer(MINILM, device="cpu")
 
 
-@cached
 def embed_minilm(texts: list[str]) -> NDArray:
     return load_minilm().encode(texts, show_progress_bar=False)
+
+
+cached_minilm = cached(embed_minilm)

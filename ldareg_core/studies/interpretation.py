@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.documents import read_documents
+from ldareg_core.data.documents import read_documents, tokens_of
 from ldareg_core.explain.neurons import SIGNIFICANCES, distinctness
 from ldareg_core.nn.training import resolve_device
 from ldareg_core.studies import faithfulness
@@ -61,7 +61,7 @@ def over_draws(trial: Any, draws: Sequence[Draw], *options: Sequence[Any]) -> pd
 def deletion_trial(draw: Draw, shape: Shape, n_texts: int) -> pd.DataFrame:
     """Each ranking gets as many words per text as ours chose."""
     topics = default_topics(draw)
-    tokens = [list(topics.tokenizer(text)) for text in draw.task.texts[draw.task.test]]
+    tokens = [tokens_of(text, topics.tokenizer) for text in draw.task.texts[draw.task.test]]
     texts = [text for text in tokens if len(set(text)) >= _MIN_WORDS][:n_texts]
     ours, paper = fit_model(draw, topics, "correlated", shape), fit_model(draw, topics, MOVED, shape)
     words, chosen = faithfulness.topic_words(ours, texts)

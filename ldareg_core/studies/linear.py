@@ -31,7 +31,12 @@ def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
     indicator = coding.indicator(draw.labels)
     values = torch.from_numpy(coding.outputs(indicator)).double()
     targets = Targets(values, torch.ones(len(values), 1, dtype=torch.float64), coding.is_softmax)
-    masks = validation_folds(np.arange(len(values)), indicator, 0.2, np.random.default_rng(draw.seed))
+    masks = validation_folds(
+        np.arange(len(values)) if draw.groups is None else draw.groups,
+        indicator,
+        0.2,
+        np.random.default_rng(draw.seed),
+    )
     held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])]
     base = torch.cat([targets[~mask].base_logits().expand(mask.sum(), -1) for mask in masks])
 

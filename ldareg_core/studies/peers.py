@@ -13,6 +13,7 @@ from ldareg_core.data.documents import read_documents
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.studies.cache import cached
 from ldareg_core.studies.corpus_models import (
+    cached_minilm,
     embed_minilm,
     fit_lsa,
     fit_skip_gram,
@@ -21,7 +22,7 @@ from ldareg_core.studies.corpus_models import (
 )
 from ldareg_core.studies.linear import Featurize, tuned_linear
 from ldareg_core.studies.scoring import score
-from ldareg_core.studies.tasks import Draw
+from ldareg_core.studies.tasks import Draw, as_prose
 
 _WORDS: dict[str, Any] = {}
 _CONTENT_WORDS = {"stop_words": "english"}
@@ -29,14 +30,14 @@ _BIGRAMS = {"ngram_range": (1, 2), "max_features": 100_000}
 
 
 def tfidf(draw: Draw) -> list[Featurize]:
-    return [partial(_tfidf, draw.task.texts, options) for options in (_WORDS, _CONTENT_WORDS, _BIGRAMS)]
+    return [partial(_tfidf, draw.task.prose, options) for options in (_WORDS, _CONTENT_WORDS, _BIGRAMS)]
 
 
 def tfidf_with_lsa(draw: Draw) -> list[Featurize]:
-    lsa = fit_lsa(draw.corpus).transform(draw.task.texts)
+    lsa = fit_lsa(as_prose(draw.corpus)).transform(draw.task.prose)
 
     def featurize(options: dict[str, Any], rank: int, weight: float, train: NDArray, test: NDArray) -> Any:
-        words = _tfidf(draw.task.texts, options, train, test)
+        words = _tfidf(draw.task.prose, options, train, test)
         dense = _dense(normalize(lsa[:, :rank]), train, test)
         return [sparse.hstack([a, weight * b], format="csr") for a, b in zip(words, dense, strict=True)]
 
@@ -64,7 +65,10 @@ def skip_gram(draw: Draw) -> list[Featurize]:
 
 
 def minilm(draw: Draw) -> list[Featurize]:
-    embeddings = embed_minilm(draw.task.texts.tolist())
+    if draw.task.is_events:  # what stands for a patient's record stays off the disk
+        embeddings = embed_minilm([text.replace("_", " ") for text in draw.task.prose])
+    else:
+        embeddings = cached_minilm(draw.task.texts.tolist())
     return [partial(_dense, embeddings, standardize=choice) for choice in (False, True)]
 
 

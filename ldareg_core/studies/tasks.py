@@ -1,5 +1,6 @@
 """The benchmark's tasks: labelled texts with a fixed test set, and an unlabelled corpus."""
 
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -10,8 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.checks import check_choice
+from ldareg_core.data.clinical.records import DEMOS, Records
 from ldareg_core.data.datasets import load_dataset
+from ldareg_core.data.documents import EventSequence, groups_of, tokens_of
 from ldareg_core.data.labels import Labels
+from ldareg_core.studies.clinical_tasks import Clinical, clinical_literature, clinical_records, is_clinical
 
 # Data set and part of the labelled texts, then of the corpus. With no corpus, the unused rows serve.
 TASKS: dict[str, tuple[tuple[str, str | None], tuple[str, str] | None]] = {
@@ -22,6 +26,7 @@ TASKS: dict[str, tuple[tuple[str, str | None], tuple[str, str] | None]] = {
     "sentences": (("sentences", None), None),
     "demo": (("movie-reviews", "rotten_tomatoes"), ("movie-reviews", "imdb")),
 }
+_NAMES = (*TASKS, *DEMOS, "or the path of patient records")
 _TEST_SEED = 0
 
 
@@ -32,11 +37,20 @@ class Task:
     labels: NDArray
     test: NDArray[np.int64]  # the rows held out: 20%, the same for every seed and label count
     pool: NDArray[np.int64]  # the rows that may be labelled
-    external_corpus: list[str] | None
+    external_corpus: list[Any] | None
 
     @cached_property
     def coding(self) -> Labels:
         return Labels.fit(self.labels)
+
+    @property
+    def is_events(self) -> bool:
+        return isinstance(self.texts[0], EventSequence)
+
+    @cached_property
+    def prose(self) -> NDArray:
+        """The samples as strings, for peers that read nothing else."""
+        return np.array(as_prose(self.texts), dtype=object)
 
     @cached_property
     def cache_key(self) -> Any:
@@ -68,7 +82,7 @@ class Draw:
 
     task: Task
     rows: NDArray[np.int64]
-    corpus: list[str]
+    corpus: list[Any]
     seed: int
 
     @property
@@ -80,6 +94,10 @@ class Draw:
         return self.task.labels[self.rows]
 
     @property
+    def groups(self) -> NDArray[np.int64] | None:
+        return groups_of(self.texts)
+
+    @property
     def cache_key(self) -> Any:
         return self.task.cache_key, self.rows, self.seed
 
@@ -87,7 +105,10 @@ class Draw:
 @cache
 def load_task(name: str, corpus_size: int | None = None) -> Task:
     """`corpus_size` keeps a random part of an external corpus."""
-    check_choice("task", name, TASKS)
+    if name not in TASKS and is_clinical(name):
+        articles = [] if corpus_size == 0 else clinical_literature(name).corpus()[:corpus_size]
+        return records_task(name, clinical_records(name), articles)
+    check_choice("task", name, _NAMES)
     labelled, unlabelled = TASKS[name]
     table = _part(*labelled)
     if unlabelled is None:
@@ -111,9 +132,33 @@ def load_task(name: str, corpus_size: int | None = None) -> Task:
 
 
 def datasets_of(*tasks: str) -> list[str]:
+    """The names or paths of all that the tasks are read from."""
+    names: list[str] = []
     for task in tasks:
-        check_choice("task", task, TASKS)
-    return list({source[0]: None for task in tasks for source in TASKS[task] if source})
+        if task not in TASKS and is_clinical(task):
+            names += [task, (settings := Clinical.named(task)).source, settings.literature]
+        else:
+            check_choice("task", task, _NAMES)
+            names += [source[0] for source in TASKS[task] if source]
+    return list(dict.fromkeys(names))
+
+
+def as_prose(samples: Any) -> list[str]:
+    """Texts as they are; events each as one word."""
+    spell = cache(lambda event: re.sub(r"\W+", "_", event))
+    return [
+        each if isinstance(each, str) else " ".join(map(spell, tokens_of(each, str.split)))
+        for each in samples
+    ]
+
+
+def records_task(name: str, records: Records, corpus: list[list[str]]) -> Task:
+    texts = np.concatenate([records.train.events, records.test.events])
+    indicator = pd.concat([records.train.labels, records.test.labels]).to_numpy(dtype=bool)
+    labels = Labels(records.labels["name"].to_numpy(dtype=object), "collections").decode(indicator)
+    pool, test = np.split(np.arange(len(texts)), [len(records.train.events)])
+    # Shuffled, so that a leading part of the pool is a sample of it.
+    return Task(name, texts, labels, test, np.random.default_rng(_TEST_SEED).permutation(pool), corpus)
 
 
 def _part(dataset: str, part: str | None) -> pd.DataFrame:

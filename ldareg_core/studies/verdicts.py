@@ -28,21 +28,26 @@ def gain(results: pd.DataFrame, method: str, other: str) -> pd.Series:
     return 100 * (by_seed(results, "auc", method=method) - by_seed(results, "auc", method=other)).dropna()
 
 
-def verdict(
+def verdict(claim: str, values: pd.Series, unit: str, **bounds: float) -> dict[str, Any]:
+    """`judge` the mean of one value per seed."""
+    return judge(claim, interval(values), unit, **bounds)
+
+
+def judge(
     claim: str,
-    values: pd.Series,
+    estimate: tuple[float, float, float],
     unit: str,
     *,
     above: float = -np.inf,
     below: float = np.inf,
     negligible: float = 0.0,
 ) -> dict[str, Any]:
-    """Whether the mean of `values` lies between `above` and `below`.
+    """Whether an estimate, given with its interval, lies between `above` and `below`.
 
     The claim holds if the whole interval does, and fails if the interval cannot clear `above` by more than
     `negligible` or lies wholly past `below`.
     """
-    mean, low, high = interval(values)
+    mean, low, high = estimate
     outcome = UNCLEAR
     if high < above + negligible or low > below:
         outcome = FAILS

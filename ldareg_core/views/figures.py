@@ -85,6 +85,23 @@ def dots(results: pd.DataFrame, x: str = "auc", *, y: str = "method", **facets: 
     return _finish(grid.set_axis_labels(_AXES.get(x, x), ""), facets)
 
 
+def intervals(table: pd.DataFrame, col: str) -> Figure:
+    """A row per method, with its `auc` and a bar from `low` to `high`."""
+    parts = table.groupby(col, sort=False)
+    size = 2 + 3 * parts.ngroups, 1.2 + 0.28 * table["method"].nunique()
+    with sns.axes_style("whitegrid"):
+        figure, panels = plt.subplots(
+            1, parts.ngroups, figsize=size, sharex=True, sharey=True, layout="constrained", squeeze=False
+        )
+    for axes, (name, rows) in zip(panels.flat, parts, strict=True):
+        colours = [_FIXED.get(method, "#777777") for method in rows["method"]]
+        axes.hlines(rows["method"], rows["low"], rows["high"], colours)
+        axes.scatter(rows["auc"], rows["method"], c=colours)
+        axes.set(title=f"{col} {name}", xlabel=_AXES["auc"])
+    panels[0, 0].invert_yaxis()
+    return figure
+
+
 def heat_maps(results: pd.DataFrame, rows: str, columns: str, value: str = "auc") -> Figure:
     """For each model, the mean of `value` in each cell, written with its spread."""
     models = results.groupby("model", sort=False)

@@ -35,7 +35,8 @@ def summary(
 def read_verdicts(verdicts: pd.DataFrame) -> Markdown:
     """Each verdict as a sentence, with its 95% interval."""
     line = "- {claim}: **{verdict}** ({mean:.2f} {unit}; interval {low:.2f} to {high:.2f})."
-    return Markdown("\n".join(line.format(**row) for row in verdicts.reset_index().to_dict("records")))
+    text = "\n".join(line.format(**row) for row in verdicts.reset_index().to_dict("records"))
+    return Markdown(text.replace("; interval -inf to inf", ""))
 
 
 def unseen_words(

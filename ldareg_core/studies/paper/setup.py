@@ -11,7 +11,8 @@ from ldareg_core.data.datasets import load_dataset
 from ldareg_core.data.documents import read_documents
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.studies.cache import cached, dataset_hash
-from ldareg_core.studies.tasks import Task, datasets_of, load_task
+from ldareg_core.studies.clinical_tasks import clinical_literature, clinical_records
+from ldareg_core.studies.tasks import TASKS, Task, datasets_of, load_task
 from ldareg_core.topics.fit import choose_words, fit_topics
 from ldareg_core.topics.model import Topics
 
@@ -58,7 +59,8 @@ class Setup:
         check_choice("stop_words", self.stop_words, ("kept", "removed"))
         check_choice("network", self.network, ("mlp", "lstm"))
         check_choice("layers", str(self.layers), ("1", "2"))
-        check_choice("corpus", self.corpus or "imdb", CORPORA)
+        if self.dataset in TASKS:
+            check_choice("corpus", self.corpus or "imdb", CORPORA)
 
     @classmethod
     def of(cls, parameters: Any) -> Self:
@@ -75,7 +77,14 @@ class Setup:
 
     @property
     def datasets(self) -> list[str]:
+        if self.dataset not in TASKS:
+            return [*datasets_of(self.dataset), *filter(None, [self._literature])]
         return [datasets_of(self.dataset)[0], *([CORPORA[self.corpus][0]] if self.corpus else [])]
+
+    @property
+    def _literature(self) -> str:
+        """For patient records: a named data set or a path, or nothing for the records' own literature."""
+        return "" if self.corpus == "literature" else CORPORA.get(self.corpus, [self.corpus])[0]
 
     @property
     def cache_key(self) -> Any:
@@ -107,6 +116,8 @@ class Setup:
 
 @cached
 def _vocabulary(setup: Setup) -> tuple[str, ...]:
+    if setup.dataset not in TASKS:
+        return tuple(clinical_records(setup.dataset).features["name"])
     task, tokenizer = (
         setup.task(),
         Tokenizer(stop_words=ENGLISH_STOP_WORDS if setup.stop_words == "removed" else ()),
@@ -117,6 +128,8 @@ def _vocabulary(setup: Setup) -> tuple[str, ...]:
 
 @cached
 def _documents(setup: Setup) -> list[list[str]]:
+    if setup.dataset not in TASKS:
+        return clinical_literature(setup.dataset, setup._literature).corpus()
     name, parts = CORPORA[setup.corpus]
     table, task = load_dataset(name), setup.task()
     held_out = {text.strip() for text in task.texts[task.test]}
@@ -134,6 +147,8 @@ def _documents(setup: Setup) -> list[list[str]]:
 
 @cached
 def _paper_topics(setup: Setup) -> Topics:
+    if setup.dataset not in TASKS:
+        clinical_literature(setup.dataset, setup._literature).corpus(setup.n_topics)
     return fit_topics(
         setup.documents(),
         setup.n_topics,

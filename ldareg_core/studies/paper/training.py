@@ -91,8 +91,9 @@ def prepare(setup: Setup, arm: Arm, ratio: float, seed: int) -> tuple[Fold, Samp
     """An untrained network with its validation data, and the test inputs."""
     draw, vocabulary = _draw(setup, ratio, seed), setup.vocabulary()
     coding, prior = draw.task.coding, _PRIORS[arm.method]
+    length = len(draw.texts[0].bags) if draw.task.is_events else SEQUENCE_LENGTH
     features = Features(
-        vocabulary, "counts", np.ones(0, np.float32), SEQUENCE_LENGTH if setup.network == "lstm" else None
+        vocabulary, "counts", np.ones(0, np.float32), length if setup.network == "lstm" else None
     )
 
     def encode(texts: NDArray) -> Samples:
@@ -104,7 +105,7 @@ def prepare(setup: Setup, arm: Arm, ratio: float, seed: int) -> tuple[Fold, Samp
         torch.tensor(coding.outputs(indicator)), torch.ones(len(indicator), 1), coding.is_softmax
     )
     rng = np.random.default_rng(seed)
-    train, held_out = validation_splits(duplicate_ids(samples.totals()), None, indicator, 0.2, rng)[0]
+    train, held_out = validation_splits(duplicate_ids(samples.totals()), draw.groups, indicator, 0.2, rng)[0]
 
     shape = Architecture(
         setup.network,

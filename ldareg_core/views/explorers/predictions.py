@@ -21,16 +21,21 @@ _TERMS = {
 
 
 class PredictionExplorer(Explorer):
-    """Type a text, or pick one of `texts`. With their `labels`, the worst of the first 20,000 come first."""
+    """Type a text, or pick one of `texts`. With their `labels`, the worst of the first 20,000 come first.
 
-    def __init__(self, classifier: LDARegClassifier, texts: Any = (), labels: Any = None) -> None:
+    A page can end up in a report, so it shows the events and labels of an `EventSequence` only on
+    `show_records=True`.
+    """
+
+    def __init__(
+        self, classifier: LDARegClassifier, texts: Any = (), labels: Any = None, *, show_records: bool = False
+    ) -> None:
         self._classifier, self._texts = classifier, first_texts(texts, _MAX_TEXTS)
+        self._is_private = not show_records and any(isinstance(each, EventSequence) for each in self._texts)
         self._truths = None if labels is None else classifier.trained_.labels.indicator(labels)[:_MAX_TEXTS]
         if self._truths is not None and len(self._truths) != len(self._texts):
             raise ValueError(f"There are {len(self._texts)} texts, but {len(self._truths)} labels.")
-        options = [
-            (markup.excerpt(_as_text(self._texts[row]), 90), int(row)) for row in self._order()[:_N_CHOICES]
-        ]
+        options = [(markup.excerpt(self._spell(row), 90), int(row)) for row in self._order()[:_N_CHOICES]]
         wide = {"width": "640px", "max_width": "98%"}
         self.choice = widgets.Dropdown(
             options=options, description="Pick" if labels is None else "Worst errors", layout=wide
@@ -55,6 +60,11 @@ class PredictionExplorer(Explorer):
         left = markup.heading("Probabilities") + markup.bars(
             classifier.classes_[likeliest], probabilities[likeliest].tolist(), "{:.0%}"
         )
+        right = markup.heading(f"Contributions to the logit of “{label}”") + _terms(
+            table, not self._is_private
+        )
+        if self._is_private:
+            return markup.columns(left + markup.note("The record is hidden: pass show_records=True."), right)
         if is_picked and self._truths is not None:
             left += markup.note(
                 f"Labelled: {', '.join(map(str, classifier.classes_[self._truths[row] > 0])) or 'none'}"
@@ -62,9 +72,7 @@ class PredictionExplorer(Explorer):
         left += markup.heading(f"Words for (blue) and against (orange) “{label}”") + self._highlights(
             sample, table
         )
-        return markup.columns(
-            left, markup.heading(f"Contributions to the logit of “{label}”") + _terms(table)
-        )
+        return markup.columns(left, right)
 
     def _order(self) -> Any:
         if self._truths is None:
@@ -74,7 +82,10 @@ class PredictionExplorer(Explorer):
         )
 
     def _picked(self) -> str:
-        return "" if self.choice.value is None else _as_text(self._texts[self.choice.value])
+        return "" if self.choice.value is None else self._spell(self.choice.value)
+
+    def _spell(self, row: int) -> str:
+        return f"Sample {row}" if self._is_private else _as_text(self._texts[row])
 
     def _highlights(self, sample: Any, table: pd.DataFrame) -> str:
         weights, topics = (
@@ -110,13 +121,17 @@ def _paint_piece(piece: str, tokens: list[str], paint: Any) -> str:
     return "".join(parts) + markup.escape(piece[at:])
 
 
-def _terms(table: pd.DataFrame) -> str:
+def _terms(table: pd.DataFrame, with_words: bool) -> str:
     names, values, details = [], [], []
     for (_, name), rows in table.groupby([table["topic"].fillna(-1), "name"], sort=False):
         topic, total = rows["topic"].iloc[0], rows["contribution"].sum()
         names.append(_TERMS.get(name, name) if pd.isna(topic) else f"{topic}: {name}")
         values.append(total)
-        details.append("← " + ", ".join(rows["word"][rows["contribution"] * total > 0][:4]) if total else "")
+        details.append(
+            "← " + ", ".join(rows["word"][rows["contribution"] * total > 0][:4])
+            if total and with_words
+            else ""
+        )
     return markup.bars(names, values, details=details) + markup.note(
         f"They add up to {sum(values):+.2f}, from the empty text's logit."
     )

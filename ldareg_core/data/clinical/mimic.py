@@ -1,0 +1,95 @@
+"""MIMIC-III and MIMIC-IV's tables → the views `stays`, `events` and `descriptions` (see `cohort`)."""
+
+import glob
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from ldareg_core.data.files import File
+
+_TABLES = (
+    "admissions",
+    "diagnoses_icd",
+    "procedures_icd",
+    "labevents",
+    "prescriptions",
+    "d_icd_diagnoses",
+    "d_icd_procedures",
+    "d_labitems",
+)
+
+
+def mimic_tables(files: Sequence[File]) -> dict[str, File]:
+    """Empty if these are not MIMIC's files. A table may lie beside its own compressed copy."""
+    found: dict[str, File] = {}
+    for file in files:
+        name = file.plain_name
+        if name.suffix != ".csv" or name.stem not in _TABLES:
+            continue
+        if (other := found.setdefault(name.stem, file).plain_name) != name:
+            raise ValueError(f"Both {other.parent} and {name.parent} hold {name.name}. Name one folder.")
+    if len(found) < 2:
+        return {}
+    if missing := [f"{name}.csv" for name in _TABLES if name not in found]:
+        raise FileNotFoundError(f"These MIMIC tables are missing: {', '.join(missing)}.")
+    return found
+
+
+def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratch: Path) -> None:
+    columns = {}
+    for name, file in tables.items():
+        path = Path(file.name)
+        if not path.is_file():  # in an archive, which DuckDB cannot read
+            path = scratch / path.name
+            with file.open_raw() as source, path.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        table = database.read_csv(
+            glob.escape(str(path)),
+            header=True,
+            all_varchar=True,  # "0117" is not 117
+            quotechar='"',
+            escapechar='"',
+            compression="gzip" if path.suffix.lower() == ".gz" else "none",
+        )
+        table.create_view(name)
+        columns[name] = {column.lower() for column in table.columns}
+
+    is_iv = "icd_version" in columns["diagnoses_icd"]
+    code = (
+        "icd_version::INT AS version, trim(icd_code) AS code"
+        if is_iv
+        else "9 AS version, trim(icd9_code) AS code"
+    )
+    # A result is not known until it is stored. MIMIC-III has no such time, and only the date of a drug.
+    lab_known = "greatest(charttime::TIMESTAMP, storetime::TIMESTAMP)" if is_iv else "charttime::TIMESTAMP"
+    drug_time = "starttime::TIMESTAMP" if is_iv else "startdate::TIMESTAMP"
+    drug_is_date = f"{drug_time}::TIME = TIME '00:00'" if is_iv else "true"
+    database.execute(f"""
+        CREATE VIEW stays AS
+        SELECT subject_id AS patient, hadm_id AS stay, admittime::TIMESTAMP AS admitted,
+            dischtime::TIMESTAMP AS discharged
+        FROM admissions;
+
+        CREATE VIEW codes AS
+        SELECT subject_id AS patient, hadm_id AS stay, 'diagnosis' AS kind, {code} FROM diagnoses_icd
+        UNION ALL SELECT subject_id, hadm_id, 'procedure', {code} FROM procedures_icd;
+
+        CREATE VIEW events AS
+        SELECT subject_id AS patient, hadm_id AS stay, 'lab' AS kind, 0 AS version, itemid AS code,
+            charttime::TIMESTAMP AS time, {lab_known} AS known, false AS is_date
+        FROM labevents WHERE lower(flag) = 'abnormal'
+        UNION ALL
+        SELECT subject_id, hadm_id, 'drug', 0, coalesce(formulary_drug_cd, drug), {drug_time}, {drug_time},
+            {drug_is_date}
+        FROM prescriptions;
+
+        CREATE VIEW descriptions AS
+        SELECT 'diagnosis' AS kind, {code}, long_title AS description FROM d_icd_diagnoses
+        UNION ALL SELECT 'procedure', {code}, long_title FROM d_icd_procedures
+        UNION ALL
+        SELECT 'lab', 0, itemid, label || coalesce(' in ' || nullif(lower(fluid), 'blood'), '')
+        FROM d_labitems
+        UNION ALL SELECT 'drug', 0, coalesce(formulary_drug_cd, drug), drug FROM prescriptions;
+    """)

@@ -1,0 +1,98 @@
+"""The rows of Excel, JSON Lines and Parquet files, with every value as the text that was typed."""
+
+import json
+import math
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from typing import Any
+
+from ldareg_core.data.delimited import SAMPLE
+from ldareg_core.data.files import File
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON = (".jsonl", ".ndjson", ".json")
+Rows = Iterator[tuple[int, list[str]]]
+
+
+class Several(str):
+    """A cell that held a list. It reads as the items joined, and keeps them in `items`."""
+
+    items: tuple[str, ...]
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple):
+        items = tuple(map(as_text, value))
+        cell = Several("; ".join(items))
+        cell.items = items
+        return cell
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    # A spreadsheet holds the label 1 as 1.0.
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def sheets(file: File) -> dict[str, list[list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.binary() as stream, CalamineWorkbook.from_filelike(stream) as book:
+            cells = {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
+    except CalamineError as error:
+        raise ValueError(f"{file.name} is damaged, encrypted or not a spreadsheet.") from error
+    return {name: [list(map(as_text, row)) for row in rows] for name, rows in cells.items() if rows}
+
+
+def json_rows(file: File, encoding: str) -> Rows:
+    """The keys of the first records make the header."""
+    records = _json_records(file, encoding)
+    first = list(islice(records, SAMPLE))
+    names = {normalize(key): key for _, record in first for key in record}
+    yield 0, list(names.values())
+    for line, record in chain(first, records):
+        values = {normalize(key): value for key, value in record.items()}
+        yield line, [as_text(values.get(name)) for name in names]
+
+
+def parquet_rows(file: File) -> Rows:
+    import pyarrow.parquet
+
+    try:
+        with file.binary() as stream:
+            table, numbers = pyarrow.parquet.ParquetFile(stream), count(1)
+            yield 0, table.schema_arrow.names
+            for batch in table.iter_batches(SAMPLE):
+                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                    yield next(numbers), list(map(as_text, row))
+    except pyarrow.ArrowException as error:
+        raise ValueError(f"{file.name} is damaged or not a Parquet file.") from error
+
+
+def normalize(name: str) -> str:
+    """What is left of a name or label when case and stray spaces do not count."""
+    return " ".join(name.split()).casefold()
+
+
+def _json_records(file: File, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    with file.text(encoding) as stream:
+        for number, line in enumerate(stream, start=1):
+            if not line.strip():
+                continue
+            is_array = number == 1 and line.lstrip().startswith("[")
+            try:
+                value = json.loads(line + stream.read() if is_array else line)
+            except json.JSONDecodeError as error:
+                raise ValueError(
+                    f"{file.name}, line {error.lineno if is_array else number}: not JSON ({error.msg})."
+                ) from None
+            for record in value if is_array else [value]:
+                if not isinstance(record, dict):
+                    raise ValueError(
+                        f'{file.name}, line {number}: expected an object, such as {{"text": "…"}}.'
+                    )
+                yield number, record

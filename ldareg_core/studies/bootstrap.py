@@ -1,0 +1,52 @@
+"""Macro AUC with intervals that resample whole groups, such as patients."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+N_RESAMPLES = 1000
+_CELLS_AT_A_TIME = 5_000_000
+
+
+def resampled_auc(
+    truth: NDArray, scores: Mapping[str, NDArray], groups: NDArray, seed: int = 0
+) -> pd.DataFrame:
+    """A column per method. Row 0 is the sample itself; the rest are resamples that all methods share."""
+    units = np.unique(groups, return_inverse=True)[1]
+    n_units, rng, parts = units.max() + 1, np.random.default_rng(seed), []
+    size = max(_CELLS_AT_A_TIME // len(units), 1)
+    for first in range(0, N_RESAMPLES + 1, size):
+        draws = rng.multinomial(n_units, np.full(n_units, 1 / n_units), min(size, N_RESAMPLES + 1 - first))
+        if not first:
+            draws[0] = 1
+        weights = np.ascontiguousarray(draws.T[units], dtype=np.float32)
+        parts.append(pd.DataFrame({name: macro_auc(truth, each, weights) for name, each in scores.items()}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def macro_auc(truth: NDArray, scores: NDArray, weights: NDArray) -> NDArray:
+    """For each column of sample `weights`, the mean AUC of the labels that have both outcomes; else NaN."""
+    total, n_defined = np.zeros((2, weights.shape[1]))
+    for is_positive, column in zip(truth.T.astype(bool), scores.T, strict=True):
+        # Samples between the same two positives' scores are alike, so they share a level.
+        marks = np.unique(column[is_positive])
+        levels = np.searchsorted(marks, column, "left") + np.searchsorted(marks, column, "right")
+        cells, shape = (levels, np.arange(len(column))), (2 * len(marks) + 1, len(column))
+        positives, negatives = (
+            sparse.csr_array((side, cells), shape, dtype=np.float32) @ weights
+            for side in (is_positive, ~is_positive)
+        )
+        wins = (positives * (negatives.cumsum(axis=0) - negatives / 2)).sum(axis=0, dtype=np.float64)
+        pairs = positives.sum(axis=0, dtype=np.float64) * negatives.sum(axis=0, dtype=np.float64)
+        total += wins / np.maximum(pairs, 1)
+        n_defined += pairs > 0
+    return np.where(n_defined > 0, total / np.maximum(n_defined, 1), np.nan)
+
+
+def interval_of(resampled: pd.Series) -> tuple[float, float, float]:
+    """The estimate, and its 95% percentile interval."""
+    low, high = resampled[1:].quantile([0.025, 0.975])
+    return float(resampled[0]), low, high

@@ -1,0 +1,61 @@
+"""Patient records and their literature, named by one string so that a notebook can take them."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from ldareg_core.data.clinical.records import DEMOS, Records, load_records, records_path
+from ldareg_core.data.datasets import DATASETS, load_dataset
+
+if TYPE_CHECKING:
+    from ldareg_core.data.clinical.literature import Literature
+
+
+@dataclass(frozen=True)
+class Clinical:
+    """From a demo's name, the path of the records, or a YAML file of `source`, `literature` and options."""
+
+    source: str
+    literature: str
+    options: dict[str, Any]  # of `load_records`
+    matching: dict[str, Any]  # of `match_literature`
+
+    @classmethod
+    def named(cls, name: str) -> "Clinical":
+        is_file = name.lower().endswith((".yaml", ".yml"))
+        values = (
+            yaml.safe_load(Path(name).expanduser().read_text(encoding="utf-8-sig"))
+            if is_file
+            else {"source": name}
+        )
+        if not isinstance(values, dict) or "source" not in values:
+            raise ValueError(f"{name} needs a line `source:` that names the records.")
+        matching = {key: values.pop(key) for key in ("rule", "min_features", "max_articles") if key in values}
+        return cls(values.pop("source"), values.pop("literature", "ohsumed"), values, matching)
+
+
+def is_clinical(name: str) -> bool:
+    return name in DEMOS or Path(name).expanduser().exists()
+
+
+@cache  # in memory only: the disk cache never holds a record
+def clinical_records(name: str) -> Records:
+    settings = Clinical.named(name)
+    return load_records(records_path(settings.source), **settings.options)
+
+
+@cache
+def clinical_literature(name: str, literature: str = "") -> "Literature":
+    """The records' own literature, or another named data set or path."""
+    settings = Clinical.named(name)
+    return match_named(literature or settings.literature, clinical_records(name), **settings.matching)
+
+
+def match_named(literature: str, records: Records, **options: Any) -> "Literature":
+    from ldareg_core.data.clinical.literature import match_literature  # it loads gensim
+
+    articles = load_dataset(literature)["text"] if literature in DATASETS else literature
+    return match_literature(articles, records.features, **options)
