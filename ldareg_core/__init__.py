@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ldareg_core.data.corpora import read_corpus
     from ldareg_core.data.datasets import load_dataset
     from ldareg_core.data.documents import EventSequence
+    from ldareg_core.data.labelled import read_labelled
     from ldareg_core.data.tokenizer import Tokenizer
     from ldareg_core.layers import TopicLinear
     from ldareg_core.loading import load
@@ -33,12 +34,10 @@ __all__ = [
     "load_records",
     "match_literature",
     "read_corpus",
+    "read_labelled",
 ]
 _MODULES = {
     "DistilledLDA": "topics.distilled",
-    "read_corpus": "data.corpora",
-    "match_literature": "data.clinical.literature",
-    "load_records": "data.clinical.records",
     "EventSequence": "data.documents",
     "LDARegClassifier": "classifier",
     "LDARegularizer": "nn.priors",
@@ -48,6 +47,10 @@ _MODULES = {
     "fit_topics": "topics.fit",
     "load": "loading",
     "load_dataset": "data.datasets",
+    "load_records": "data.clinical.records",
+    "match_literature": "data.clinical.literature",
+    "read_corpus": "data.corpora",
+    "read_labelled": "data.labelled",
 }
 
 

@@ -1,6 +1,7 @@
 """`LDARegClassifier`: the scikit-learn face of the topics, priors and networks."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from ldareg_core.data.splits import validation_splits
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
 from ldareg_core.explain.contributions import explain
 from ldareg_core.explain.neurons import Neurons
+from ldareg_core.memory import check_memory
 from ldareg_core.nn.evidence import duplicate_ids
 from ldareg_core.nn.fitting import Data, Fitted, Schedule, fit_correlated, fit_published
 from ldareg_core.nn.inputs import Samples
@@ -44,7 +46,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     multi-class or multi-label targets. A setting left at None follows the prior.
 
     Args:
-        topics: from `fit_topics`. Only the priors "l1" and "l2" can do without.
+        topics: from `fit_topics`. Only "l1", "l2" and `terms=()` can do without.
         prior: "correlated" (W = R + AΨᵀ, this project's), "paper" (LDA-Reg as published), "l1" or "l2".
         network: "mlp" or "lstm", with `n_layers` (1 or 2) of `hidden_size` units.
         max_steps: the LSTM's length. A longer text puts neighbouring words into one step.
@@ -66,7 +68,8 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         coverage_: how much of the training texts' vocabulary the corpus has.
         theta_: Θ, for the paper's prior.
         loadings_, prior_fit_: A and the learned variances, for the correlated prior.
-        thresholds_: for multi-label targets, the probability above which `predict` gives each label.
+        thresholds_: the probability above which `predict` gives each label: for multi-label targets, or
+            after `set_threshold`.
     """
 
     trained_: Trained
@@ -135,7 +138,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
 
         `validation_data=(texts, labels)` replaces that split, and is never trained on.
         """
-        self._check_settings()
+        self.check_settings()
         rng = make_rng(self.random_state)
         labels = Labels.fit(y)
         indicator = labels.indicator(y)
@@ -188,9 +191,23 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> NDArray:
         """Labels, in the form in which `fit` was given them."""
         probabilities = self.predict_proba(X)
-        if self.thresholds_ is not None:
-            return self.trained_.labels.decode(probabilities > self.thresholds_)
-        return self.classes_[probabilities.argmax(axis=1)]
+        labels = self.trained_.labels
+        return labels.decode(labels.choose(probabilities, self.thresholds_))
+
+    def set_threshold(self, label: Any, threshold: float) -> Self:
+        """Have `predict` give `label` exactly where its probability is above `threshold`. It is saved too.
+
+        With one label per text, one class has a threshold, and the likeliest other one is given below it.
+        """
+        check_is_fitted(self, "network_")
+        if not 0 <= threshold <= 1:
+            raise ValueError(f"A threshold lies between 0 and 1, got {threshold!r}.")
+        labels = self.trained_.labels
+        thresholds = (
+            np.array(self.thresholds_) if labels.is_multilabel else np.full(len(self.classes_), np.nan)
+        )
+        thresholds[labels.position(label)] = threshold
+        return self._adopt(replace(self.trained_, thresholds=thresholds))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy; for multi-label targets, the share of samples with exactly the right labels."""
@@ -272,12 +289,12 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.string = tags.classifier_tags.multi_label = True
         return tags
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         check_choice("prior", self.prior, DEFAULTS)
         check_choice("network", self.network, NETWORKS)
         check_choice("update", self.update, ("sparse", "dense"))
         check_choice("weighting", self.weighting or "counts", WEIGHTINGS)
-        if self.topics is None and self.prior in ("correlated", "paper"):
+        if self.topics is None and (self.prior == "paper" or (self.prior == "correlated" and self.terms)):
             raise ValueError(
                 f"prior={self.prior!r} needs topics. Pass fit_topics(corpus), or use prior='l2'."
             )
@@ -375,10 +392,17 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             seed=int(rng.integers(2**31)),
             **self._rates(),
         )
-        if self.topics is None or self.prior in ("l1", "l2"):
-            return fit_published(recipe, data, schedule, None)
+        check_memory(
+            recipe.bytes_needed(samples, len(schedule.splits)),
+            f"A network over {n_features:,} words, {len(samples):,} texts "
+            f"and {architecture.n_outputs} outputs",
+            "Lower hidden_size (--hidden-size), or use fewer texts or labels.",
+        )
         if is_correlated:
-            return fit_correlated(recipe, data, schedule, basis_terms(self.topics, self.terms, n_features))
+            terms = {} if self.topics is None else basis_terms(self.topics, self.terms, n_features)
+            return fit_correlated(recipe, data, schedule, terms)
+        if self.topics is None or self.prior != "paper":
+            return fit_published(recipe, data, schedule, None)
         # The words that only the training texts have come last, and have no topics.
         own_words = (0, n_features - len(self.topics.vocabulary))
         return fit_published(

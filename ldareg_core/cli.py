@@ -1,10 +1,12 @@
-"""The `ldareg` command. Nothing heavy is imported until a command runs."""
+"""The `ldareg` command's arguments and error messages. Nothing heavy is imported until a command runs."""
 
 import argparse
+import os
 import sys
-import zlib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NoReturn
 
 from ldareg_core import __version__
 
@@ -12,29 +14,121 @@ from ldareg_core import __version__
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     try:
-        print(arguments.command(arguments))
-    except (ValueError, OSError, ImportError) as error:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"ldareg: {message}", file=sys.stderr)
+            from ldareg_core import commands
+
+            getattr(commands, arguments.command)(arguments)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (ValueError, OSError, ImportError, MemoryError, FloatingPointError) as error:
         sys.exit(f"ldareg: {error}")
     except KeyboardInterrupt:
-        print("ldareg: interrupted. The same command resumes from the finished trials.", file=sys.stderr)
+        resumes = " The same command resumes from the finished trials." * (arguments.command == "run")
+        print(f"\nldareg: interrupted.{resumes}", file=sys.stderr)
         sys.exit(130)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="ldareg", description="LDA-Reg Workbench")
+    parser = _Parser(prog="ldareg", description="LDA-Reg Workbench")
     parser.add_argument("--version", action="version", version=__version__)
-    summary = "execute a notebook, or a grid of its parameters, and print the path of the result"
-    run = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
-        "run", help=summary, description=summary
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+    for name, summary, add_arguments in [
+        ("fit", "train on a table of labelled texts, cross-validate, and write a report", _fit),
+        ("predict", "label the rows of a table, as CSV on standard output", _predict),
+        ("init", "copy the notebooks and their parameter files into a folder", _init),
+        ("run", "execute a notebook, or a grid of its parameters, and print the path of the result", _run),
+    ]:
+        add_arguments(commands.add_parser(name, help=summary, description=summary))
+    return parser
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def _table(parser: argparse.ArgumentParser) -> Any:
+    parser.add_argument("table", type=_path, help="CSV, TSV, Excel, JSON Lines or Parquet; compressed or not")
+    add = parser.add_argument_group("the table", "A column is a name, or a position from 1.").add_argument
+    add("--text", metavar="COL", help="default: text")
+    add("--id", metavar="COL", help="a column to carry into the output")
+    add("--encoding", help="default: utf-8")
+    add("--separator", metavar="CHAR", help="between cells; by default it is detected")
+    add("--header", action=argparse.BooleanOptionalAction, help="by default it is detected")
+    add("--sheet", help="of a workbook")
+    return add
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="MODEL", type=_path, required=True)
+    parser.add_argument("--report", metavar="DIR", type=_path, help="default: a new folder beside the model")
+    add = _table(parser)
+    add("--label", metavar="COL", action="append", help="default: label; repeat it for several columns")
+    add("--label-separator", metavar="CHAR", help="between the labels of one cell; '' for none")
+    add("--group", metavar="COL", help="rows that share a value stay in one fold")
+
+    group = parser.add_argument_group("the corpus", "By default, the table's own texts.")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--corpus", metavar="PATH", type=_path, help="a table, a file of lines, a folder or an archive")
+    add("--topics", metavar="FILE", type=_path, help="saved topics, or an earlier model for its topics")
+    add = group.add_argument
+    add("--corpus-text", metavar="COL", help="default: the column with the most text")
+    add("--corpus-encoding", metavar="ENCODING", help="default: that of the table")
+    add("--corpus-lines", action=argparse.BooleanOptionalAction, help="each line is a document")
+    add("--max-documents", metavar="N", type=_count, help="read only the first N")
+    add("--n-topics", metavar="K", type=_count, help="default: chains of 25, 50 and 200")
+    add("--max-words", metavar="N", type=_count, help="default: 30000")
+
+    group = parser.add_argument_group("the model")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--precision", metavar="P", type=float, help="save a threshold that reaches it, such as 0.9")
+    add("--recall", metavar="R", type=float, help="likewise")
+    add = group.add_argument
+    add("--positive", metavar="LABEL", help="the label of that threshold; default: the rarer of two")
+    add("--balanced", dest="class_weight", action="store_const", const="balanced", help="favour rare labels")
+    add("--folds", metavar="N", type=_count, help="default: 5, or 3 from 5,000 labels on; 0 for none")
+    add("--prior", choices=["correlated", "paper", "l1", "l2"])
+    add("--network", choices=["mlp", "lstm"])
+    add("--hidden-size", metavar="N", type=_count, help="default: 128")
+    add("--seed", metavar="N", type=_count, default=0)
+    add("--device", help="auto, cpu or cuda")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=_path)
+    add("--output", metavar="CSV", type=_path, help="in place of standard output")
+    add(
+        "--top-topics", metavar="N", type=_count, default=0, help="add the topics that most support the label"
     )
-    run.set_defaults(command=_run)
-    add = run.add_argument
-    add("notebook", type=Path)
+    add("--device", help="auto, cpu or cuda")
+    _table(parser)
+
+
+def _init(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=_path)
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("notebook", type=_path)
     add(
         "-f",
         dest="files",
         metavar="PARAMS",
-        type=Path,
+        type=_path,
         action="append",
         default=[],
         help="a YAML file of parameters",
@@ -48,31 +142,10 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="one parameter",
     )
-    add("--grid", metavar="FILE", type=Path, help="a YAML file with a list of values for each name")
-    add("--output", metavar="DIR", type=Path, help="default: a folder under outputs/")
+    add("--grid", metavar="FILE", type=_path, help="a YAML file with a list of values for each name")
+    add("--output", metavar="DIR", type=_path, help="default: a folder under outputs/")
     add("--jobs", metavar="N", type=int, default=1, help="grid points to run at once, sharing cores and GPUs")
     add("--scheduler", metavar="ADDRESS", help="run the grid on this Dask scheduler")
-    return parser
-
-
-def _run(arguments: argparse.Namespace) -> Path:
-    from ldareg_core.running.parameters import parse_value, read_parameters
-    from ldareg_core.running.sweep import run_notebook, run_sweep
-
-    notebook, grid = arguments.notebook, arguments.grid
-    parameters = {name: value for path in arguments.files for name, value in read_parameters(path).items()}
-    parameters |= {name: parse_value(text) for name, text in arguments.pairs}
-    labels = [path.stem.removeprefix(f"{notebook.stem}.") for path in [*arguments.files, grid] if path]
-    if arguments.pairs:  # or a run with other values would replace this one's files
-        labels.append(f"{zlib.crc32(repr(sorted(arguments.pairs)).encode()):08x}")
-    output = arguments.output or Path("outputs", ".".join([notebook.stem, *labels]))
-    if grid:
-        return run_sweep(
-            notebook, parameters, read_parameters(grid), output, arguments.jobs, arguments.scheduler
-        )
-    if arguments.scheduler or arguments.jobs != 1:
-        raise ValueError("--jobs and --scheduler spread a --grid. One notebook uses all cores by itself.")
-    return run_notebook(notebook, parameters, output)
 
 
 if __name__ == "__main__":

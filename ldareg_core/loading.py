@@ -8,7 +8,7 @@ from ldareg_core.topics.model import Topics
 
 
 def load(path: StrPath, *, tokenizer: TokenizerLike | None = None, device: str = "auto") -> Any:
-    """Open saved `Topics` or a saved classifier. Nothing in the file is executed.
+    """Open saved `Topics`, a classifier or a `DistilledLDA`. Nothing in the file is executed.
 
     A custom tokenizer is code, so it was not saved: pass it again.
     """
@@ -20,6 +20,10 @@ def load(path: StrPath, *, tokenizer: TokenizerLike | None = None, device: str =
             from ldareg_core.classifier import LDARegClassifier  # topics alone should not wait for torch
 
             return LDARegClassifier.from_state(description, arrays, tokenizer, device)
+        if kind == "student":
+            from ldareg_core.topics.distilled import DistilledLDA
+
+            return DistilledLDA.from_state(description, arrays, tokenizer, device)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: its description does not match its arrays.") from error
     raise ValueError(f"{path} holds a {kind!r}, which this release cannot open. Upgrade LDA-Reg Workbench.")

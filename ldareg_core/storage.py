@@ -3,10 +3,11 @@
 import json
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors
@@ -19,15 +20,23 @@ Arrays = dict[str, NDArray]
 
 
 def write_atomically(path: StrPath, content: bytes) -> None:
-    """Whatever happens, `path` holds either its old content or all of the new."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """Whatever happens, `path` holds either its old content or all that was written."""
     target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is a folder or a device. Name a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
             if target.is_file():
                 partial.chmod(target.stat().st_mode)
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -67,6 +76,14 @@ def read_model(path: StrPath) -> tuple[str, dict[str, Any], Arrays]:
         f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
         "Upgrade LDA-Reg Workbench."
     )
+
+
+def is_model_file(path: StrPath) -> bool:
+    """Whether a file starts as ours do, even if it is damaged further on."""
+    if not (path := Path(path).expanduser()).is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(23)[8:] == b'{"__metadata__"'
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:

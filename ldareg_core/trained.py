@@ -96,7 +96,9 @@ class Trained:
             "best_epoch": fitted.best_epoch,
             "prior_fit": fitted.prior and asdict(fitted.prior),
             "coverage": coverage and vars(coverage) | {"missing": coverage.missing.to_dict()},
-            "thresholds": self.thresholds,
+            "thresholds": None
+            if self.thresholds is None
+            else [None if np.isnan(t) else t for t in self.thresholds],
         }
         weights = {name: tensor.cpu().numpy() for name, tensor in fitted.network.state_dict().items()}
         arrays = nest("topics", topic_arrays) | nest("network", weights) | nest("prior", fitted.arrays)
@@ -128,5 +130,5 @@ class Trained:
             Labels(np.array(labels["classes"], dtype=labels["dtype"]), labels["form"]),
             fitted,
             coverage and Coverage(**coverage),
-            thresholds and np.array(thresholds),
+            thresholds and np.array(thresholds, dtype=float),
         )

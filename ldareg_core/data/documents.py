@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.memory import check_memory
 
 _CHUNK = 2000  # documents read at a time, which bounds the tokenizer's buffers
 _MATRIX_CHUNK = 10_000
+_BYTES_PER_TOKEN = 50  # at the peak of whatever is done with them
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -199,7 +201,7 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
 
     index: dict[str, int] = {}
     ids, lengths, counts, ages = [np.empty(0, np.int32)], [np.zeros(1, np.int64)], [], []
-    n_missing, sequences = 0, []
+    n_missing, n_tokens, sequences = 0, 0, []
     items = iter(text_column(data))
     while chunk := list(islice(items, _CHUNK)):
         missing = [
@@ -211,6 +213,10 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
         )
         ids.append(np.array([index.setdefault(word, len(index)) for word in part.words], np.int32)[part.ids])
         lengths.append(np.diff(part.offsets))
+        n_tokens += len(part.ids)
+        check_memory(
+            n_tokens * _BYTES_PER_TOKEN, "The text read so far", "Use fewer documents (--max-documents)."
+        )
         if not part.is_text:
             counts.append(part.token_counts)
             ages.append(part.token_ages)
@@ -255,12 +261,21 @@ def _from_matrix(data: Any, vocabulary: Sequence[str] | None) -> Documents:
         vocabulary = names  # a DataFrame says itself which word is where
     if vocabulary is None:
         raise ValueError("These are counts, but their words are unknown: a count matrix needs a vocabulary.")
-    if np.ndim(data) != 2 or np.shape(data)[1] != len(vocabulary):
+    return Documents.from_matrix(checked_counts(data, len(vocabulary)), vocabulary)
+
+
+def checked_counts(data: Any, n_words: int) -> sparse.csr_array:
+    """As float32 CSR, which may share its memory with `data`."""
+    if np.ndim(data) != 2 or np.shape(data)[1] != n_words:
         raise ValueError(
-            f"A count matrix needs one column for each of the vocabulary's {len(vocabulary)} words; "
+            f"A count matrix needs one column for each of the vocabulary's {n_words} words; "
             f"got shape {np.shape(data)}."
         )
-    matrix = sparse.csr_array(data if sparse.issparse(data) else np.asarray(data, dtype=np.float32))
-    if not (np.isfinite(matrix.data).all() and (matrix.data >= 0).all()):
+    matrix = data
+    if not (isinstance(data, sparse.csr_array) and data.dtype == np.float32):
+        matrix = sparse.csr_array(
+            data if sparse.issparse(data) else np.asarray(data, np.float32), dtype=np.float32
+        )
+    if not (matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) < np.inf):
         raise ValueError("Counts must be finite and not negative.")
-    return Documents.from_matrix(matrix, vocabulary)
+    return matrix

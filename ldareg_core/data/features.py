@@ -77,6 +77,14 @@ def weigh(counts: sparse.csr_array, weighting: str, idf: NDArray) -> sparse.csr_
     return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 
 
+def round_randomly(expected: sparse.csr_array, rng: np.random.Generator) -> sparse.csr_array:
+    """Whole counts with `expected` as their means."""
+    rounded = np.floor(expected.data + rng.random(expected.nnz)).astype(np.float32)
+    sampled = sparse.csr_array((rounded, expected.indices, expected.indptr), expected.shape, copy=True)
+    sampled.eliminate_zeros()
+    return sampled
+
+
 def _fit_ages(documents: Documents, n_steps: int) -> NDArray:
     """A document with too many steps has its neighbouring steps merged, so that no word is dropped."""
     ages, rows = documents.token_ages.astype(np.int64), documents.rows

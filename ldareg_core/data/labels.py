@@ -101,8 +101,20 @@ class Labels:
             return weights * np.where(indicator, present, absent)
         return weights * (indicator @ present)[:, None]
 
+    def choose(self, probabilities: NDArray, thresholds: NDArray | None) -> NDArray[np.bool_]:
+        """Samples × classes. With one label per sample, `thresholds` is NaN for all classes but one."""
+        if self.is_multilabel:
+            return probabilities > thresholds
+        if thresholds is not None:
+            probabilities = np.where(
+                np.isnan(thresholds), probabilities, np.where(probabilities > thresholds, 2, -1)
+            )
+        return probabilities.argmax(axis=1)[:, None] == np.arange(len(self.classes))
+
     def decode(self, chosen: NDArray[np.bool_]) -> Any:
-        """A multi-label choice in the form that the training labels had."""
+        """A choice in the form that the training labels had."""
+        if self.form == "single":
+            return self.classes[chosen.argmax(axis=1)]
         if self.form == "indicator":
             return chosen.astype(int)
         return np.fromiter(

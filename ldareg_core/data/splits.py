@@ -18,6 +18,7 @@ def validation_splits(
     indicator: NDArray,
     fraction: float,
     rng: np.random.Generator,
+    every_fold: bool = False,
 ) -> list[tuple[NDArray, NDArray]]:
     """Rows to train on and rows to score. No scored row has a duplicate or its group in training."""
     units, is_scored = duplicates, np.ones(len(duplicates), dtype=bool)
@@ -35,9 +36,11 @@ def validation_splits(
         if np.bincount(units).max() > fraction * n_samples:
             # Stock phrases chain many groups into one. Split by group, and do not score what groups share.
             units, is_scored = codes, np.diff(links.indptr)[duplicates] == 1
-    masks = validation_folds(units, indicator, fraction, rng)
+    masks = (_deal if every_fold else validation_folds)(units, indicator, fraction, rng)
     return [
-        (np.flatnonzero(~mask), np.flatnonzero(mask & is_scored)) for mask in masks if is_scored[mask].any()
+        (np.flatnonzero(~mask), np.flatnonzero(mask & is_scored))
+        for mask in masks
+        if is_scored[mask].any() and not mask.all()
     ]
 
 
@@ -48,15 +51,21 @@ def validation_folds(
 
     Few labels get several folds, to hold out enough of them in all; many labels get one.
     """
-    _, firsts, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
-    rarest = np.where(indicator[firsts], indicator.sum(axis=0), np.inf).argmin(axis=1)
-    # Dealing units in order of label and size balances both across the folds.
-    rank = np.argsort(np.lexsort((rng.random(len(firsts)), sizes, rarest)))
-    fold_of = ((rank * fraction + rng.random()) % 1 // fraction)[unit_of]
-    masks = [fold_of == fold for fold in range(int(1 / fraction + 1e-9))]
+    masks = _deal(units, indicator, fraction, rng)
     usable = [mask for mask in masks if 0 < mask.mean() <= max(0.5, 1.25 * fraction) and not mask.all()]
     # First the folds that leave every label something to be learned from, and that are of the right size.
     usable.sort(key=lambda mask: (-indicator[~mask].any(axis=0).sum(), abs(mask.mean() - fraction) // 0.05))
     return usable[: 1 + np.searchsorted(np.cumsum([mask.sum() for mask in usable]), _ENOUGH_HELD_OUT)][
         :_MAX_FOLDS
     ]
+
+
+def _deal(
+    units: NDArray[np.integer], indicator: NDArray, fraction: float, rng: np.random.Generator
+) -> list[NDArray[np.bool_]]:
+    _, firsts, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
+    rarest = np.where(indicator[firsts], indicator.sum(axis=0), np.inf).argmin(axis=1)
+    # Dealing units in order of label and size balances both across the folds.
+    rank = np.argsort(np.lexsort((rng.random(len(firsts)), sizes, rarest)))
+    fold_of = ((rank * fraction + rng.random()) % 1 // fraction)[unit_of]
+    return [fold_of == fold for fold in range(int(1 / fraction + 1e-9))]

@@ -44,7 +44,7 @@ def read_table(
 def file_rows(
     file: File, columns: Sequence[Column], reading: Reading, optional: Sequence[str] = ()
 ) -> Iterator[Row]:
-    columns = [int(column) if str(column).isdecimal() else column for column in columns]
+    columns = [int(str(column)) if str(column).isdecimal() else column for column in columns]
     names = [column for column in columns if isinstance(column, str)]
     numbered, separator = _open(file, names, reading)
     is_keyed = file.suffix in (".parquet", *formats.JSON)

@@ -34,16 +34,33 @@ class Architecture:
         return network
 
 
-class Network(nn.Module):
+class SparseNetwork(nn.Module):
+    """What the training loop trains: from `Bags`, through a sparse first layer, to logits."""
+
     first: SparseLinear
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, n_outputs: int) -> None:
         super().__init__()
+        self.n_outputs = n_outputs
+
+    def precise_logits(self, bags: Bags) -> Tensor:
+        """In float64 on the CPU."""
+        return self(bags).cpu().double()
+
+
+class Network(SparseNetwork):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture.n_outputs)
         self.architecture = architecture
         self.head = nn.Linear(architecture.hidden_size, architecture.n_outputs)
 
     def forward(self, bags: Bags) -> Tensor:
         return self.head(self.encode(self.first(bags)))  # (batch, C) logits
+
+    def precise_logits(self, bags: Bags) -> Tensor:
+        # The head is computed in float64, lest its rounding depend on the batch's size.
+        weight, bias = (parameter.cpu().double() for parameter in self.head.parameters())
+        return torch.addmm(bias, self.encode(self.first(bags)).cpu().double(), weight.T)
 
     def encode(self, pre_activations: Tensor) -> Tensor:
         return self.propagate(self.activate(pre_activations))

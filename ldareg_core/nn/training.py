@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -10,12 +11,13 @@ from torch import Tensor
 
 from ldareg_core.nn.correlated import CorrelatedLinear
 from ldareg_core.nn.inputs import Bags, Samples
-from ldareg_core.nn.networks import Network
+from ldareg_core.nn.networks import SparseNetwork
 from ldareg_core.nn.objective import Targets
 from ldareg_core.nn.priors import L1Penalty, LDARegularizer, distance_from_uniform
 from ldareg_core.nn.updates import Update
 
 _ROWS_PER_PREDICTION = 4096
+_Network = TypeVar("_Network", bound=SparseNetwork)
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -31,8 +33,8 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 
 @dataclass
-class Trainer:
-    network: Network
+class Trainer(Generic[_Network]):
+    network: _Network
     update: Update
     prior: L1Penalty | None  # Gaussian priors are the optimiser's weight decay
     samples: Samples
@@ -56,7 +58,7 @@ class Trainer:
     @torch.enable_grad()
     def run_epoch(self) -> float:
         """Train on every sample once. Returns the mean loss, without the penalty."""
-        like = next(self.network.parameters())
+        like = self.network.first.weight
         order = self.rng.permutation(len(self.samples))
         targets = self.targets[order].to(like)
         # Even batches: a last one of a few samples would jolt the weights just before they are scored.
@@ -93,10 +95,8 @@ def _without_denormals() -> Iterator[None]:
 
 
 @torch.no_grad()
-def predict_logits(network: Network, samples: Samples) -> Tensor:
-    """In float64 on the CPU. Only the head is computed so, lest its rounding depend on the batch's size."""
-    weight, bias = (parameter.cpu().double() for parameter in network.head.parameters())
-    logits = [bias.new_empty(0, len(bias))]
-    for _, bags in samples.batches(max(_ROWS_PER_PREDICTION // samples.n_steps, 1), network.head.weight):
-        logits.append(torch.addmm(bias, network.encode(network.first(bags)).cpu().double(), weight.T))
-    return torch.cat(logits)
+def predict_logits(network: SparseNetwork, samples: Samples) -> Tensor:
+    """In float64 on the CPU."""
+    batches = samples.batches(max(_ROWS_PER_PREDICTION // samples.n_steps, 1), network.first.weight)
+    nothing = torch.empty(0, network.n_outputs, dtype=torch.float64)
+    return torch.cat([nothing, *(network.precise_logits(bags) for _, bags in batches)])

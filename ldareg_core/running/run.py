@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ldareg_core.data.export import as_csv
 from ldareg_core.running.parameters import typed_parameters
 from ldareg_core.storage import write_atomically
 from ldareg_core.studies.cache import dataset_hash, versions
@@ -38,8 +39,7 @@ class Run:
 
     def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         """Save a table as CSV, and hand it back. A sweep gathers the one named "results"."""
-        text = table.to_csv(index=any(table.index.names), float_format="%.6g", lineterminator="\n")
-        write_atomically(self.folder / f"{name}.csv", text.encode())
+        write_atomically(self.folder / f"{name}.csv", as_csv(table, index=any(table.index.names)).encode())
         return table
 
     def figure(self, name: str, figure: Any) -> None:

@@ -38,6 +38,7 @@ class Task:
     test: NDArray[np.int64]  # the rows held out: 20%, the same for every seed and label count
     pool: NDArray[np.int64]  # the rows that may be labelled
     external_corpus: list[Any] | None
+    groups: NDArray[np.int64] | None = None  # unless the samples carry their own
 
     @cached_property
     def coding(self) -> Labels:
@@ -95,7 +96,7 @@ class Draw:
 
     @property
     def groups(self) -> NDArray[np.int64] | None:
-        return groups_of(self.texts)
+        return groups_of(self.texts) if self.task.groups is None else self.task.groups[self.rows]
 
     @property
     def cache_key(self) -> Any:

@@ -10,7 +10,9 @@ from scipy import sparse
 
 from ldareg_core.checks import check_choice, check_integer, make_rng
 from ldareg_core.data.documents import Documents, read_documents
+from ldareg_core.data.features import round_randomly
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.memory import check_memory
 from ldareg_core.topics.backends import BACKENDS
 from ldareg_core.topics.model import Topics, check_vocabulary
 from ldareg_core.topics.parallel import Job, run_jobs
@@ -75,6 +77,11 @@ def fit_topics(
         raise ValueError("The corpus shares no word with the vocabulary.")
     counts = counts[np.diff(counts.indptr) > 0]
     sizes = _chain_sizes(n_topics, counts.shape[0])
+    check_memory(
+        32 * len(words) * (sum(sizes) + 256 * vectors),
+        f"Fitting {sum(sizes)} topics over {len(words):,} words",
+        "Lower n_topics or max_words (--n-topics, --max-words).",
+    )
 
     rng = make_rng(random_state)
     word_counts = counts.sum(axis=0, dtype=np.float64)
@@ -156,9 +163,10 @@ def _sample_tokens(
     counts: sparse.csr_array, word_weights: NDArray, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Whole counts with the weighted counts as their means."""
-    rounded = np.floor(counts.data * word_weights[counts.indices] + rng.random(counts.nnz)).astype(np.int32)
-    sampled = sparse.csr_array((rounded, counts.indices, counts.indptr), shape=counts.shape, copy=True)
-    sampled.eliminate_zeros()
+    expected = sparse.csr_array(
+        (counts.data * word_weights[counts.indices], counts.indices, counts.indptr), counts.shape
+    )
+    sampled = round_randomly(expected, rng).astype(np.int32)
     if not sampled.nnz:
         raise ValueError("The corpus's counts are all far below 1. LDA takes counts, not weights.")
     return sampled[np.diff(sampled.indptr) > 0]

@@ -9,7 +9,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from ldareg_core.topics.basis import standardize_rows
 from ldareg_core.topics.chain import Chain
-from ldareg_core.topics.inference import infer, word_factors
+from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
 from ldareg_core.topics.vectors import document_vectors
 
 _DIMENSIONS = 50
@@ -59,7 +59,18 @@ def predictive_phi(vectors: NDArray, assigned: NDArray) -> NDArray:
 
 
 def _expected_counts(counts: sparse.csr_array, factors: NDArray, alpha: NDArray) -> NDArray:
-    gamma = infer(counts, factors, alpha, max_iter=20, tol=1e-2) * (alpha.sum() + counts.sum(axis=1))[:, None]
+    theta = over_documents(
+        infer,
+        counts.astype(np.float32),
+        len(alpha),
+        20,
+        np.ones(len(factors), np.float32),
+        in_lanes(factors),
+        alpha,
+        20,
+        1e-2,
+    )
+    gamma = theta * (alpha.sum() + counts.sum(axis=1))[:, None]
     weights = np.exp(special.digamma(gamma)).astype(np.float32)
     expected = np.zeros(factors.shape)
     for first in range(0, len(gamma), _ROWS_AT_A_TIME):

@@ -1,7 +1,10 @@
 """Variational inference of documents' topic mixtures (Blei et al. 2003), each document on its own."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
 
 import joblib
 import numpy as np
@@ -10,62 +13,78 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
-_BLOCK = 128  # documents per task
+from ldareg_core.topics.draw import LANES
+
+_CELLS_PER_THREAD = 60_000  # counting each pass; less work is not worth a thread
+_cpu_count = cache(joblib.cpu_count)
 
 
 def word_factors(phi: NDArray, pseudo_counts: NDArray | None) -> NDArray[np.float32]:
-    """exp(E log β), J×K, or Φᵀ where the counts are unknown. Each word's largest factor is scaled to 1."""
+    """exp(E log β), J×K, or Φᵀ where the counts are unknown. Each word's factors are scaled to sum to 1."""
     if pseudo_counts is None:
         logs = np.log(np.maximum(phi, 1e-300))
     else:
         logs = digamma(np.maximum(pseudo_counts, 1e-30)) - digamma(pseudo_counts.sum(axis=1, keepdims=True))
     # The floor keeps products out of float32's slow denormal range.
-    return np.ascontiguousarray(np.exp(np.maximum(logs - logs.max(axis=0), -40)).T, dtype=np.float32)
+    factors = np.exp(np.maximum(logs - logs.max(axis=0), -40))
+    return (factors / factors.sum(axis=0)).T.astype(np.float32)
 
 
-def infer(counts: sparse.csr_array, factors: NDArray, alpha: NDArray, max_iter: int, tol: float) -> NDArray:
-    """Iterate each row's γ from all ones until its mean change is under `tol`, and normalise it."""
-    gamma = np.empty((counts.shape[0], len(alpha)))
+def in_lanes(array: NDArray, fill: float = 0.0) -> NDArray[np.float32]:
+    """A copy whose last axis is padded to whole vector registers, and starts on a cache line."""
+    shape = (*array.shape[:-1], -(-array.shape[-1] // LANES) * LANES)
+    memory = np.full(math.prod(shape) + LANES, fill, np.float32)
+    padded = memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+    padded[..., : array.shape[-1]] = array
+    return padded
 
-    def run(first: int) -> None:
-        bounds = counts.indptr[first : first + _BLOCK + 1]
-        _infer_block(bounds, counts.indices, counts.data, factors, alpha, max_iter, tol, gamma[first:])
 
+def over_documents(
+    kernel: Callable[..., None], counts: sparse.csr_array, n_topics: int, passes: int, *arguments: Any
+) -> NDArray:
+    """Let `kernel(bounds, words, counts, out, *arguments)` fill a row per document, on all cores."""
+    out = np.empty((counts.shape[0], n_topics))
+
+    def run(first: int, last: int) -> None:
+        kernel(counts.indptr[first : last + 1], counts.indices, counts.data, out[first:last], *arguments)
+
+    n_threads = min(_cpu_count(), counts.nnz * passes // _CELLS_PER_THREAD)
+    if n_threads < 2:
+        run(0, len(out))
+        return out
+    cuts = [0, *np.searchsorted(counts.indptr, np.arange(1, n_threads) * (counts.nnz // n_threads)), len(out)]
     # Python threads, since Numba's own OpenMP layer can crash beside torch's.
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        list(pool.map(run, range(0, len(gamma), _BLOCK)))
-    return gamma / gamma.sum(axis=1, keepdims=True)
+    with ThreadPoolExecutor(n_threads - 1) as pool:
+        others = pool.map(run, cuts[1:-1], cuts[2:])
+        run(*cuts[:2])
+        list(others)
+    return out
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _infer_block(
+def infer(
     bounds: NDArray,
     words: NDArray,
     counts: NDArray,
+    out: NDArray,
+    word_weights: NDArray,
     factors: NDArray,
     alpha: NDArray,
     max_iter: int,
     tol: float,
-    out: NDArray,
 ) -> None:
+    """Iterate each document's γ from all ones until its mean change is under `tol`, and normalise it."""
     n_topics = len(alpha)
-    weights = np.empty(n_topics, np.float32)
-    sums = np.empty(n_topics, np.float32)
+    weights, sums = np.zeros((2, factors.shape[1]), np.float32)
+    shares = np.empty(np.diff(bounds).max() if len(out) else 0, np.float32)
     for document in range(len(bounds) - 1):
-        gamma = out[document]
+        gamma, first, last = out[document], bounds[document], bounds[document + 1]
         gamma[:] = 1.0
         for _ in range(max_iter):
             for k in range(n_topics):
                 weights[k] = _exp_digamma(gamma[k])
-                sums[k] = 0
-            for cell in range(bounds[document], bounds[document + 1]):
-                factor = factors[words[cell]]
-                total = np.float32(0)
-                for k in range(n_topics):
-                    total += weights[k] * factor[k]
-                share = counts[cell] / total
-                for k in range(n_topics):
-                    sums[k] += share * factor[k]
+            _share_out(first, last, words, counts, word_weights, factors, weights, shares)
+            _sum_factors(first, last, words, factors, shares, sums)
             change = 0.0
             for k in range(n_topics):
                 updated = alpha[k] + weights[k] * sums[k]
@@ -73,6 +92,77 @@ def _infer_block(
                 gamma[k] = updated
             if change < tol * n_topics:
                 break
+        gamma /= gamma.sum()
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def infer_unrolled(
+    bounds: NDArray,
+    words: NDArray,
+    counts: NDArray,
+    out: NDArray,
+    word_weights: NDArray,
+    factors: NDArray,
+    knobs: NDArray,
+) -> None:
+    """`nn.students.Unrolled`'s forward pass, a document at a time so that nothing leaves the cache."""
+    n_topics, width, one = out.shape[1], factors.shape[1], np.float32(1)
+    weights, sums, now, before = np.zeros((4, width), np.float32)
+    shares = np.empty(np.diff(bounds).max() if len(out) else 0, np.float32)
+    for document in range(len(bounds) - 1):
+        first, last, length = bounds[document], bounds[document + 1], np.float32(0)
+        for cell in range(last - first):
+            shares[cell] = (
+                counts[np.uint64(first + cell)] * word_weights[np.uint64(words[np.uint64(first + cell)])]
+            )
+            length += shares[cell]
+        even = length / np.float32(n_topics)
+        for k in range(width):
+            weights[k], now[k] = one, even
+        for layer in range(len(knobs)):
+            if layer:
+                _share_out(first, last, words, counts, word_weights, factors, weights, shares)
+            _sum_factors(first, last, words, factors, shares, sums)
+            for k in range(width):
+                before[k], now[k] = now[k], weights[k] * sums[k]
+            for k in range(width):
+                lifted, damping = now[k] + knobs[layer, 0, k], knobs[layer, 3, k]
+                kept = lifted * lifted / (lifted + knobs[layer, 1, k] + knobs[layer, 2, k] * even)
+                trend = one + knobs[layer, 4, k] * (now[k] + damping) / (before[k] + damping)
+                weights[k] = kept * trend + knobs[layer, 5, k]
+        scale = 1 / weights[:n_topics].astype(np.float64).sum()
+        for k in range(n_topics):
+            out[document, k] = weights[k] * scale
+
+
+@njit(inline="always")
+def _share_out(
+    first: int,
+    last: int,
+    words: NDArray,
+    counts: NDArray,
+    word_weights: NDArray,
+    factors: NDArray,
+    weights: NDArray,
+    shares: NDArray,
+) -> None:
+    """Each of a document's counts over its word's probability under `weights`."""
+    for cell in range(np.uint64(first), np.uint64(last)):
+        word, total = np.uint64(words[cell]), np.float32(0)
+        for k in range(factors.shape[1]):
+            total += weights[k] * factors[word, k]
+        shares[cell - np.uint64(first)] = counts[cell] * word_weights[word] / total
+
+
+@njit(inline="always")
+def _sum_factors(
+    first: int, last: int, words: NDArray, factors: NDArray, shares: NDArray, sums: NDArray
+) -> None:
+    sums[:] = 0
+    for cell in range(np.uint64(first), np.uint64(last)):
+        word, share = np.uint64(words[cell]), shares[cell - np.uint64(first)]
+        for k in range(factors.shape[1]):
+            sums[k] += share * factors[word, k]
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_integer, check_phi, make_rng
-from ldareg_core.data.documents import read_documents
+from ldareg_core.data.documents import checked_counts, read_documents
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
 from ldareg_core.storage import Arrays, StrPath, write_model
 from ldareg_core.topics import importing, quality
-from ldareg_core.topics.inference import infer, word_factors
+from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
 
 _PER_TOPIC = ("alpha", "topic_totals")
 _PER_WORD = ("word_counts", "document_counts", "word_weights", "vectors")
@@ -144,20 +144,38 @@ class Topics:
 
     def count_matrix(self, texts: Any) -> sparse.csr_array:
         """Documents × vocabulary counts, with the texts read as the corpus was."""
+        if sparse.issparse(texts):
+            return checked_counts(texts, len(self.vocabulary))
         return read_documents(texts, self.tokenizer, self.vocabulary).matrix(self.word_index)
 
     def transform(self, texts: Any, *, max_iter: int = 100, tol: float = 1e-3) -> NDArray[np.float64]:
         """θ(d) by variational inference from a fixed start. A text with no known word gets the prior."""
+        check_integer("max_iter", max_iter)
         counts = self.count_matrix(texts)
-        counts.data *= (self.in_corpus if self.word_weights is None else self.word_weights)[counts.indices]
-        counts.eliminate_zeros()
-        mixtures = [infer(counts, *chain._inference_inputs, max_iter, tol) for chain in self.chains]
+        mixtures = [
+            over_documents(
+                infer, counts, c.n_topics, 30, self.token_weights, c.factors, c.prior, max_iter, tol
+            )
+            for c in self.chains
+        ]
         return np.hstack(mixtures) / len(mixtures)
 
     @cached_property
-    def _inference_inputs(self) -> tuple[NDArray, NDArray]:
-        alpha = np.full(self.n_topics, 1 / self.n_topics) if self.alpha is None else self.alpha
-        return word_factors(self.phi, self.pseudo_counts), alpha
+    def prior(self) -> NDArray[np.float64]:
+        """α, or 1/K where it is not known."""
+        return _read_only(np.full(self.n_topics, 1 / self.n_topics)) if self.alpha is None else self.alpha
+
+    @cached_property
+    def token_weights(self) -> NDArray[np.float32]:
+        """What one occurrence of each word counts for in inference."""
+        return _read_only(
+            (self.in_corpus if self.word_weights is None else self.word_weights).astype(np.float32)
+        )
+
+    @cached_property
+    def factors(self) -> NDArray[np.float32]:
+        """Each word's affinity to each topic, padded for the kernels."""
+        return _read_only(in_lanes(word_factors(self.phi, self.pseudo_counts)))
 
     def top_words(self, n_words: int = 10) -> pd.DataFrame:
         """A row per topic: its name, if any has one, and its words by rank."""

@@ -15,6 +15,9 @@ _AXES = {
     "times_control": "change, in multiples of the control's",
     "em_epochs": "$E + (P - E) / I_{EM}$",
     "value": "",
+    "kl": "KL(teacher ‖ student), nats",
+    "npmi": "NPMI",
+    "rate": "documents a second",
     "n_topics": "topics",
     "strength": "λ",
     "alpha": "α",
@@ -24,11 +27,19 @@ _AXES = {
 }
 # A method keeps its colour in every notebook.
 _FIXED = {"correlated": "#c2185b", "clf.explain": "#c2185b", "paper": "#0b62a4", "TF-IDF": "#222222"}
+_FIXED |= {"unrolled": "#c2185b", "DNN-3L": "#0b62a4", "DNN-2L": "#56b4e9", "LDA": "#222222"}
 _OTHERS = ["#e69f00", "#009e73", "#56b4e9", "#8c6bb1", "#a6761d", "#999999", "#d55e00", "#66a61e", "#f781bf"]
 
 
 def curves(
-    results: pd.DataFrame, x: str, y: str = "auc", *, hue: str = "method", log_x: bool = False, **facets: Any
+    results: pd.DataFrame,
+    x: str,
+    y: str = "auc",
+    *,
+    hue: str = "method",
+    log_x: bool = False,
+    log_y: bool = False,
+    **facets: Any,
 ) -> Figure:
     """`y` against `x`, a line per value of `hue`. `facets` are seaborn's `col` and `row`."""
     if pd.api.types.is_numeric_dtype(results[hue]):
@@ -56,6 +67,8 @@ def curves(
         if log_x:
             axes.set_xscale("log")
             axes.xaxis.set_minor_locator(NullLocator())
+        if log_y:
+            axes.set_yscale("log")
         if len(ticks) <= 8:
             axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     grid.legend.set_title(_AXES.get(hue, hue))
@@ -99,6 +112,37 @@ def intervals(table: pd.DataFrame, col: str) -> Figure:
         axes.scatter(rows["auc"], rows["method"], c=colours)
         axes.set(title=f"{col} {name}", xlabel=_AXES["auc"])
     panels[0, 0].invert_yaxis()
+    return figure
+
+
+def speed_against_kl(results: pd.DataFrame) -> Figure:
+    """A named point per method: to the lower right is better."""
+    parts = results.groupby("dataset", sort=False)
+    with sns.axes_style("whitegrid"):
+        figure, panels = plt.subplots(
+            1,
+            parts.ngroups,
+            figsize=(5 * parts.ngroups, 3.6),
+            sharey=True,
+            layout="constrained",
+            squeeze=False,
+        )
+    for axes, (dataset, rows) in zip(panels.flat, parts, strict=True):
+        for n, (method, runs) in enumerate(rows.groupby("method", sort=False)):
+            colour, centre = _FIXED.get(method, "#777777"), (runs["rate"].median(), runs["kl"].mean())
+            axes.scatter(runs["rate"], runs["kl"], color=colour, s=18)
+            axes.annotate(
+                method,
+                centre,
+                (0, -14 if n % 2 else 7),
+                textcoords="offset points",
+                ha="center",
+                color=colour,
+                size=9,
+            )
+        axes.set(title=dataset, xscale="log", xlabel=_AXES["rate"])
+        axes.margins(0.12)
+    panels[0, 0].set_ylabel(_AXES["kl"])
     return figure
 
 

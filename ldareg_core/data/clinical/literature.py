@@ -91,7 +91,8 @@ def match_literature(
         for text, kind in zip(features["description"], features["kind"], strict=True)
     ]
     index = _Index([phrase for each in wordings for phrase in each], stem if is_loose else str, is_loose)
-    blocks, examples, n_read, n_held = [index.count([])[0]], defaultdict(list), 0, 0
+    examples: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    blocks, n_read, n_held = [index.count([])[0]], 0, 0
     texts = _distinct(read_corpus(articles) if isinstance(articles, str | PathLike) else articles)
     while n_held < max_articles and (chunk := list(islice(texts, _CHUNK))):
         counts, mentions = index.count(chunk)

@@ -19,7 +19,12 @@ def with_gensim(teacher: Topics) -> Prepare:
     from gensim.matutils import Sparse2Corpus
     from gensim.models import LdaModel
 
-    model = LdaModel(num_topics=teacher.n_topics, id2word=dict(enumerate(teacher.vocabulary)), alpha=teacher.alpha, random_state=0)
+    model = LdaModel(
+        num_topics=teacher.n_topics,
+        id2word=dict(enumerate(teacher.vocabulary)),
+        alpha=teacher.alpha,
+        random_state=0,
+    )
     model.state.sstats[:] = np.asarray(teacher.pseudo_counts) - model.eta
     model.sync_state()
 
@@ -52,7 +57,9 @@ def with_tomotopy(teacher: Topics) -> Prepare:
 
     def prepare(counts: sparse.csr_array) -> Callable[[], NDArray]:
         cells = (slice(*bounds) for bounds in pairwise(counts.indptr))
-        tokens = [np.repeat(words[counts.indices[row]], counts.data[row].astype(int)).tolist() for row in cells]
+        tokens = [
+            np.repeat(words[counts.indices[row]], counts.data[row].astype(int)).tolist() for row in cells
+        ]
         return lambda: _normalized(np.array(model.infer([model.make_doc(each) for each in tokens])[0]))
 
     return prepare

@@ -59,16 +59,27 @@ def select(name: str) -> Selection:
     if name == "reuters":
         table = table[table["label"].map(len) == 1].assign(label=lambda rows: rows["label"].str[0])
     elif name == "demo":
-        table = table[table["part"] == "imdb"].sample(400, random_state=0).assign(part=["train", "test"] * 200)
-    documents, is_long = read_documents(table["text"], Tokenizer()), table["text"].str.split().map(len) >= rule.length
+        table = (
+            table[table["part"] == "imdb"].sample(400, random_state=0).assign(part=["train", "test"] * 200)
+        )
+    documents, is_long = (
+        read_documents(table["text"], Tokenizer()),
+        table["text"].str.split().map(len) >= rule.length,
+    )
     totals = documents.matrix()[(table["part"] == "train").to_numpy()].sum(axis=0)
     frequent = (word for word, total in zip(documents.words, totals, strict=True) if total >= rule.frequency)
-    vocabulary = tuple(sorted(w for w in frequent if w.isalpha() and len(w) > 1 and w not in ENGLISH_STOP_WORDS))
+    vocabulary = tuple(
+        sorted(w for w in frequent if w.isalpha() and len(w) > 1 and w not in ENGLISH_STOP_WORDS)
+    )
     counts = documents.matrix({word: column for column, word in enumerate(vocabulary)})
 
     def part(which: str) -> Part:
         rows = (is_long & (table["part"] == which)).to_numpy()
-        return Part(table["text"].to_numpy(dtype=object)[rows], counts[rows], table["label"].to_numpy(dtype=object)[rows])
+        return Part(
+            table["text"].to_numpy(dtype=object)[rows],
+            counts[rows],
+            table["label"].to_numpy(dtype=object)[rows],
+        )
 
     return Selection(name, vocabulary, part("train"), part("test"))
 
@@ -77,11 +88,23 @@ def table_one(names: list[str]) -> pd.DataFrame:
     columns = {}
     for name in names:
         chosen, rule = select(name), SELECTIONS[name]
-        sizes = len(chosen.train.labels), len(chosen.test.labels), len(chosen.vocabulary), len(set(chosen.train.labels))
+        sizes = (
+            len(chosen.train.labels),
+            len(chosen.test.labels),
+            len(chosen.vocabulary),
+            len(set(chosen.train.labels)),
+        )
         columns[name, "ours"] = [rule.length, rule.frequency, *sizes]
         if rule.published:
             columns[name, "the paper's"] = [rule.length, rule.frequency, *rule.published]
-    rows = ["length threshold", "frequency threshold", "training documents", "test documents", "words", "classes"]
+    rows = [
+        "length threshold",
+        "frequency threshold",
+        "training documents",
+        "test documents",
+        "words",
+        "classes",
+    ]
     return pd.DataFrame(columns, index=pd.Index(rows, name="Table 1"))
 
 
@@ -89,5 +112,7 @@ def table_one(names: list[str]) -> pd.DataFrame:
 def teacher(selection: Selection, n_topics: int, backend: str, seed: int) -> Topics:
     """With one α for all topics, as Blei et al. have it. Then every library can run the same model."""
     options: dict[str, Any] = {"thin": False, "vectors": False, "progress": False, "random_state": seed}
-    topics = fit_topics(selection.train.counts, n_topics, backend=backend, vocabulary=selection.vocabulary, **options)
+    topics = fit_topics(
+        selection.train.counts, n_topics, backend=backend, vocabulary=selection.vocabulary, **options
+    )
     return replace(topics, alpha=np.full(n_topics, np.mean(np.asarray(topics.alpha))))

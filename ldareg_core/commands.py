@@ -1,0 +1,162 @@
+"""What each `ldareg` command does. Each imports only what it needs, once its arguments have been checked."""
+
+import os
+import sys
+import warnings
+import zlib
+from argparse import Namespace
+from contextlib import nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ldareg_core.storage import is_model_file, replacing
+
+
+def init(arguments: Namespace) -> None:
+    from ldareg_core.workflow.templates import copy_templates
+
+    n_copied, kept = copy_templates(arguments.folder)
+    if kept:
+        warnings.warn(f"Kept your own {', '.join(path.name for path in kept)}.", stacklevel=1)
+    print(
+        f"Copied {n_copied} files to {arguments.folder}. There, try: ldareg run notebooks/00_quickstart.ipynb"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from ldareg_core.running.parameters import parse_value, read_parameters
+    from ldareg_core.running.sweep import run_notebook, run_sweep
+
+    notebook, grid = arguments.notebook, arguments.grid
+    parameters = {name: value for path in arguments.files for name, value in read_parameters(path).items()}
+    parameters |= {name: parse_value(text) for name, text in arguments.pairs}
+    labels = [path.stem.removeprefix(f"{notebook.stem}.") for path in [*arguments.files, grid] if path]
+    if arguments.pairs:  # or a run with other values would replace this one's files
+        labels.append(f"{zlib.crc32(repr(sorted(arguments.pairs)).encode()):08x}")
+    output = arguments.output or Path("outputs", ".".join([notebook.stem, *labels]))
+    if grid:
+        print(
+            run_sweep(
+                notebook, parameters, read_parameters(grid), output, arguments.jobs, arguments.scheduler
+            )
+        )
+    elif arguments.scheduler or arguments.jobs != 1:
+        raise ValueError("--jobs and --scheduler spread a --grid. One notebook uses all cores by itself.")
+    else:
+        print(run_notebook(notebook, parameters, output))
+
+
+def fit(arguments: Namespace) -> None:
+    from ldareg_core.data.labelled import read_labelled
+
+    output = arguments.output
+    _check_writable(output)
+    if output.exists() and output.stat().st_size and not is_model_file(output):
+        raise ValueError(f"{output} exists and is not a model, so it is left alone. Choose another --output.")
+    if (
+        arguments.report
+        and arguments.report.exists()
+        and (arguments.report.is_file() or any(arguments.report.iterdir()))
+    ):
+        raise ValueError(f"{arguments.report} is not an empty folder. Choose another --report.")
+    options = _given(arguments, "group", "id", "label_separator", *_READING)
+    table = read_labelled(arguments.table, arguments.text or "text", arguments.label or "label", **options)
+
+    from ldareg_core.workflow.fitting import Target, fit_table
+    from ldareg_core.workflow.report import unused_folder, write_report
+
+    targets = [
+        Target(name, value, arguments.positive)
+        for name, value in _given(arguments, "precision", "recall").items()
+    ]
+    if arguments.positive and not targets:
+        raise ValueError("--positive goes with --precision or --recall.")
+    outcome = fit_table(
+        table,
+        _corpus(arguments),
+        target=next(iter(targets), None),
+        n_folds=arguments.folds,
+        topic_options=_given(arguments, "n_topics", "max_words"),
+        random_state=arguments.seed,
+        **_given(arguments, "prior", "network", "hidden_size", "class_weight", "device"),
+    )
+    outcome.classifier.save(output)
+    folder = arguments.report or unused_folder(output.with_name(f"{output.stem}-report"))
+    write_report(outcome, folder)
+    print(
+        f"{outcome}\n\nModel: {output}\nIn {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}"
+    )
+
+
+def predict(arguments: Namespace) -> None:
+    from tqdm import tqdm
+
+    from ldareg_core.classifier import LDARegClassifier
+    from ldareg_core.data.export import as_csv
+    from ldareg_core.data.tables import Reading
+    from ldareg_core.loading import load
+    from ldareg_core.workflow.predicting import stream_predictions
+
+    output = arguments.output
+    if output:
+        _check_writable(output)
+        if is_model_file(output) or output.resolve() == arguments.table.resolve():
+            raise ValueError(
+                f"{output} is a model or the input, so it is left alone. Choose another --output."
+            )
+        if output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".jsonl", ".json", ".tsv", ".gz"):
+            raise ValueError("Predictions are written as CSV. Give --output a name that ends in .csv.")
+    classifier = load(arguments.model, **_given(arguments, "device"))
+    if not isinstance(classifier, LDARegClassifier):
+        raise ValueError(f"{arguments.model} holds no classifier. Make one with ldareg fit.")
+    reading = Reading(**_given(arguments, *_READING))
+    tables = stream_predictions(
+        classifier, arguments.table, arguments.text, arguments.id, reading, arguments.top_topics
+    )
+    with (
+        replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
+        tqdm(desc="Predicting", unit=" rows", delay=2) as progress,
+    ):
+        for number, table in enumerate(tables):
+            stream.write(as_csv(table, header=not number).encode(errors="replace"))
+            stream.flush()
+            progress.update(len(table))
+
+
+_READING = ("encoding", "separator", "header", "sheet")
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _corpus(arguments: Namespace) -> Any:
+    from ldareg_core.data.corpora import read_corpus
+    from ldareg_core.loading import load
+    from ldareg_core.topics.model import Topics
+
+    path = arguments.topics or arguments.corpus
+    if path is None:
+        return None
+    if not (arguments.topics or is_model_file(path)):
+        encoding = arguments.corpus_encoding or arguments.encoding or "utf-8"
+        texts = read_corpus(path, text=arguments.corpus_text, encoding=encoding, lines=arguments.corpus_lines)
+        return islice(texts, arguments.max_documents)
+    if _given(arguments, "n_topics", "max_words", "max_documents"):
+        raise ValueError("--n-topics, --max-words and --max-documents do not apply to saved topics.")
+    saved = load(path, device="cpu")
+    if isinstance(saved, Topics) and path.resolve() == arguments.output.resolve():
+        raise ValueError(f"{path} holds the topics, so it is left alone. Choose another --output.")
+    if not isinstance(topics := getattr(saved, "topics", saved), Topics):
+        raise ValueError(f"{path} holds no topics.")
+    return topics
+
+
+def _check_writable(path: Path) -> None:
+    """Now, and not after the work is done."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Give --output the name of a file.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise PermissionError(f"Cannot write in {nearest}. Choose another --output.")

@@ -1,0 +1,196 @@
+"""`fit_table`: a table of partly labelled texts → a validated model, and what to do next."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ldareg_core.checks import check_integer
+from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.data.documents import read_documents
+from ldareg_core.data.formats import normalize
+from ldareg_core.data.labels import Labels
+from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.topics.fit import fit_topics
+from ldareg_core.topics.model import Topics
+from ldareg_core.workflow.predicting import predict_table
+from ldareg_core.workflow.review import likely_mislabels, worth_labelling
+from ldareg_core.workflow.validation import BASELINE, MIN_LABELS, Validation, cross_validate
+
+_MANY_LABELS = 5000  # from here on, three folds say as much as five
+_CORPUS_CANDIDATES = 2000
+
+
+@dataclass(frozen=True)
+class Target:
+    measure: str  # "precision" or "recall"
+    value: float
+    label: str | None = None  # by default the rarer of two classes, or every label where rows have several
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    classifier: LDARegClassifier
+    table: pd.DataFrame  # as read, with each `row`'s number from 1
+    validation: Validation | None
+    thresholds: pd.DataFrame
+    predictions: pd.DataFrame  # for the rows without a label
+    to_label: pd.DataFrame
+    mislabels: pd.DataFrame
+    is_own_corpus: bool
+
+    def sections(self) -> list[str | pd.DataFrame]:
+        """The summary, as sentences and tables."""
+        table, classifier, validation = self.table, self.classifier, self.validation
+        n_blank, n_empty = table["label"].isna().sum(), (table["text"].str.strip() == "").sum()
+        parts: list[str | pd.DataFrame] = [
+            f"{len(table):,} rows: {len(table) - n_blank:,} labelled, {n_blank:,} with no label, "
+            f"{n_empty:,} with no text. {len(classifier.classes_):,} labels.",
+            "The table's own texts are the corpus, so scores on new texts may be a little lower."
+            if self.is_own_corpus
+            else repr(classifier.coverage_),
+        ]
+        if validation is None:
+            return [
+                *parts,
+                f"Not cross-validated. That takes {MIN_LABELS} labels that can be split into folds.",
+            ]
+        parts += [
+            f"Cross-validation in {validation.n_folds} folds, over {len(validation.rows):,} texts, with 95% intervals:",
+            validation.scores(),
+            validation.per_class(),
+            validation.verdict(),
+            "Against TF-IDF: {:+.1f} ({:+.1f} to {:+.1f}).".format(*validation.lead_over(BASELINE)),
+        ]
+        if len(self.thresholds):
+            parts += [
+                "Saved thresholds. They were chosen on these same predictions, so leave a margin:",
+                self.thresholds,
+            ]
+        return parts
+
+    def __repr__(self) -> str:
+        texts = (
+            p if isinstance(p, str) else f"\n{p.reset_index().round(3).to_string(index=False)}\n"
+            for p in self.sections()
+        )
+        return "\n".join(texts).replace("\n\n\n", "\n\n")
+
+
+def fit_table(
+    table: pd.DataFrame,
+    corpus: Iterable[str] | Topics | None = None,
+    *,
+    target: Target | None = None,
+    n_folds: int | None = None,
+    topic_options: dict[str, Any] | None = None,
+    random_state: int = 0,
+    **settings: Any,
+) -> Outcome:
+    """Fit topics and a classifier, and cross-validate it. Whatever can be refused is refused first.
+
+    Args:
+        table: from `read_labelled`.
+        corpus: texts, such as `read_corpus` yields, or topics. By default the table's own texts.
+        target: save the threshold that reaches this precision or recall.
+        n_folds: 5, or 3 from 5,000 labels on; 0 for no cross-validation.
+        topic_options, settings: for `fit_topics`, and for `LDARegClassifier`.
+    """
+    table = table.reset_index(drop=True)
+    table.insert(0, "row", table.index + 1)
+    labelled, unlabelled = table[table["label"].notna()], table[table["label"].isna()]
+    if labelled.empty:
+        raise ValueError("No row has a label.")
+    texts, labels = (labelled[name].to_numpy(dtype=object) for name in ("text", "label"))
+    coding, groups = Labels.fit(labels), _groups(labelled)
+    n_folds = (5 if len(labels) < _MANY_LABELS else 3) if n_folds is None else n_folds
+    if n_folds:
+        check_integer("folds", n_folds, minimum=2)
+    aimed_at = [] if target is None else _aimed_at(target, coding, labels, n_folds)
+    classifier = LDARegClassifier(Topics(np.ones((1, 1)), ["_"]), random_state=random_state, **settings)
+    classifier.check_settings()
+
+    candidates = unlabelled
+    if isinstance(corpus, Topics):
+        topics = corpus
+    else:
+        sample: list[str] = []
+        documents = read_documents(
+            table["text"] if corpus is None else _keeping_first(corpus, sample), Tokenizer()
+        )
+        if len(documents.ids) and set(documents.words).isdisjoint(read_documents(texts, Tokenizer()).words):
+            raise ValueError(
+                "The corpus shares no word with the labelled texts. Is it the right one, and the right column?"
+            )
+        topics = fit_topics(documents, random_state=random_state, **topic_options or {})
+        if candidates.empty:
+            candidates = pd.DataFrame({"text": sample}, dtype=object).query("text not in @texts")
+    classifier.set_params(topics=topics).fit(texts, labels, groups=groups)
+    validation = cross_validate(classifier, texts, labels, groups, n_folds, random_state)
+
+    found = {}
+    for label in aimed_at:
+        assert target is not None
+        if validation and (choice := validation.threshold(label, target.measure, target.value)):
+            classifier.set_threshold(label, choice[0])
+            found[label] = choice
+        else:
+            warnings.warn(
+                f"No threshold gives {label!r} a {target.measure} of {target.value:g}, so none is saved.",
+                stacklevel=2,
+            )
+    thresholds = pd.DataFrame.from_dict(
+        found, "index", columns=["threshold", "precision", "recall"]
+    ).rename_axis("label")
+    predicted = predict_table(classifier, unlabelled["text"].tolist())
+    return Outcome(
+        classifier,
+        table,
+        validation,
+        thresholds,
+        pd.concat([unlabelled.drop(columns="label").reset_index(drop=True), predicted], axis=1),
+        worth_labelling(classifier, candidates),
+        likely_mislabels(validation, labelled) if validation else labelled[:0],
+        corpus is None,
+    )
+
+
+def _groups(rows: pd.DataFrame) -> NDArray[np.int64] | None:
+    """A row with a blank group is a group of its own."""
+    if "group" not in rows:
+        return None
+    keys = [
+        normalize(str(group)) or row for group, row in zip(rows["group"].fillna(""), rows["row"], strict=True)
+    ]
+    groups, names = pd.factorize(np.array(keys, dtype=object))
+    if len(names) < 3:
+        raise ValueError(f"--group has only {len(names)} values, and holding groups out takes at least 3.")
+    return groups
+
+
+def _aimed_at(target: Target, coding: Labels, labels: NDArray, n_folds: int) -> list[Any]:
+    if not 0 < target.value <= 1:
+        raise ValueError(f"--{target.measure} lies above 0 and at most at 1, got {target.value:g}.")
+    if not n_folds or len(labels) < MIN_LABELS:
+        raise ValueError(f"--{target.measure} needs cross-validation, and so at least {MIN_LABELS} labels.")
+    classes = coding.classes.tolist()
+    if target.label is None and not coding.is_softmax:
+        counts = coding.indicator(labels).sum(axis=0)
+        return classes if coding.is_multilabel else [classes[int(counts[1] <= counts[0])]]
+    if not (named := [label for label in classes if normalize(str(label)) == normalize(target.label or "")]):
+        raise ValueError(
+            f"Name the label for --{target.measure} with --positive: {', '.join(map(str, classes[:20]))}."
+        )
+    return named
+
+
+def _keeping_first(texts: Iterable[str], sample: list[str]) -> Iterable[str]:
+    texts = iter(texts)
+    sample.extend(islice(texts, _CORPUS_CANDIDATES))
+    yield from sample
+    yield from texts

@@ -1,0 +1,123 @@
+"""Predictions as tables, a batch of rows at a time."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.data.files import open_files
+from ldareg_core.data.labels import Labels
+from ldareg_core.data.tables import Column, Reading, read_table
+from ldareg_core.storage import StrPath
+
+_ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000
+
+
+def predict_table(classifier: LDARegClassifier, texts: Sequence[str], n_topics: int = 0) -> pd.DataFrame:
+    """`label`, a `p_` column per class, and the `n_topics` topics that most support each label."""
+    probabilities, coding = classifier.predict_proba(texts), classifier.trained_.labels
+    chosen = coding.choose(probabilities, classifier.thresholds_)
+    table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in classifier.classes_])
+    table.insert(0, "label", spelled(coding, chosen))
+    if n_topics:
+        if "topics" not in classifier.trained_.terms:
+            raise ValueError(
+                "This model has no topic terms, so it has no top topics. Leave out --top-topics."
+            )
+        top = supporting_topics(classifier, texts, n_topics)
+        ranked = top.assign(rank=top.groupby("document").cumcount()).pivot(
+            index="document", columns="rank", values="name"
+        )
+        names = ranked.reindex(index=range(len(texts)), columns=range(n_topics)).to_numpy(dtype=object)
+        table[[f"topic_{rank + 1}" for rank in range(n_topics)]] = names
+    return table
+
+
+def supporting_topics(classifier: LDARegClassifier, texts: Sequence[str], n_topics: int) -> pd.DataFrame:
+    """Per text, the topics that add most to its predicted or, of several, its likeliest label."""
+    coding, probabilities = classifier.trained_.labels, classifier.predict_proba(texts)
+    classes = (
+        probabilities if coding.is_multilabel else coding.choose(probabilities, classifier.thresholds_)
+    ).argmax(axis=1)
+    parts = [pd.DataFrame({"document": [], "label": [], "name": [], "contribution": []})]
+    for position in np.unique(classes):
+        rows = np.flatnonzero(classes == position)
+        terms = classifier.explain(
+            [texts[row] for row in rows],
+            label=classifier.classes_[position],
+            n_topics=4 * n_topics + 4,
+            n_words=1,
+        )
+        terms = terms[terms["term"] == "topic"].assign(
+            document=lambda found, rows=rows: rows[found["document"]]
+        )
+        parts.append(terms.groupby(["document", "label", "name"], as_index=False)["contribution"].sum())
+    totals = (
+        pd.concat(parts[1:] or parts).query("contribution > 0").sort_values("contribution", ascending=False)
+    )
+    return totals.groupby("document").head(n_topics)
+
+
+def stream_predictions(
+    classifier: LDARegClassifier,
+    source: StrPath,
+    text: Column,
+    id: Column,
+    reading: Reading,
+    n_topics: int = 0,
+) -> Iterator[pd.DataFrame]:
+    """At least one table, even for a file with no rows."""
+    prior = classifier.prior_fit_
+    if n_topics and prior is not None and not prior.trusts_corpus:
+        warnings.warn(
+            "This model hardly uses its topics, so they say little about its predictions.", stacklevel=2
+        )
+    n_blank = 0
+    for batch in _batches(_rows(source, text, id, reading)):
+        texts = [row[0] for row in batch]
+        table = predict_table(classifier, texts, n_topics)
+        if id is not None:
+            table.insert(0, "id", [row[1] for row in batch])
+        n_blank += sum(not text.strip() for text in texts)
+        yield table
+    if n_blank:
+        warnings.warn(
+            f"{n_blank:,} rows have no text. They get the prediction for an empty text.", stacklevel=2
+        )
+
+
+def spelled(coding: Labels, chosen: NDArray[np.bool_]) -> list[str]:
+    names = np.array([str(label) for label in coding.classes], dtype=object)
+    return (
+        ["; ".join(names[row]) for row in chosen]
+        if coding.is_multilabel
+        else names[chosen.argmax(axis=1)].tolist()
+    )
+
+
+def _rows(source: StrPath, text: Column, id: Column, reading: Reading) -> Iterator[Sequence[str]]:
+    with open_files(source) as files:
+        if text is None and id is None and [file.suffix for file in files] == [".txt"]:
+            with files[0].text(reading.encoding) as lines:
+                yield from ([line] for line in lines)
+            return
+    yield from read_table(source, ["text" if text is None else text, *([] if id is None else [id])], reading)
+
+
+def _batches(rows: Iterable[Sequence[str]]) -> Iterator[list[Any]]:
+    rows, is_first = iter(rows), True
+    while True:
+        batch, size = [], 0
+        for row in islice(rows, _ROWS_AT_A_TIME):
+            batch.append(row)
+            if (size := size + len(row[0])) > _CHARACTERS_AT_A_TIME:
+                break
+        if not (batch or is_first):
+            return
+        yield batch
+        is_first = False

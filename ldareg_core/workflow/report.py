@@ -1,0 +1,83 @@
+"""A fit's report: one page that explains the model, and the tables to work on."""
+
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from ldareg_core.data.export import as_csv
+from ldareg_core.storage import write_atomically
+from ldareg_core.views.explorers import PredictionExplorer, markup
+from ldareg_core.views.page import whole_page
+from ldareg_core.workflow.fitting import Outcome
+from ldareg_core.workflow.predicting import supporting_topics
+
+_N_TEXTS, _N_EXAMPLES, _N_ROWS = 1000, 4, 10
+
+
+def unused_folder(stem: Path) -> Path:
+    """A report's tables are there to be edited, so a later fit never writes over them."""
+    names = (stem.name + (f"-{number}" if number > 1 else "") for number in count(1))
+    return next(folder for name in names if not (folder := stem.with_name(name)).exists())
+
+
+def write_report(outcome: Outcome, folder: Path) -> Path:
+    write_tables(outcome, folder)
+    parts = ["<h1>The model</h1>"]
+    parts += [
+        f"<p>{markup.escape(p)}</p>" if isinstance(p, str) else _table(p.reset_index())
+        for p in outcome.sections()
+    ]
+    if len(topics := topics_by_label(outcome)):
+        parts += ["<h2>The topics behind each label</h2>", _table(topics.reset_index())]
+    else:
+        parts.append(
+            "<p>The model makes little or no use of topics, so the explanations rest on single words.</p>"
+        )
+    parts.append("<h2>Some predictions, explained</h2>")
+    parts += [
+        PredictionExplorer(outcome.classifier, [text]).page.value + "<hr>" for text in _examples(outcome)
+    ]
+    for title, table in {
+        "Worth labelling next": outcome.to_label,
+        "Likely mislabels": outcome.mislabels,
+    }.items():
+        if len(table):
+            parts += [
+                f"<h2>{title}</h2>",
+                _table(table[:_N_ROWS].assign(text=table["text"].map(markup.excerpt))),
+            ]
+    write_atomically(
+        path := folder / "report.html", whole_page("LDA-Reg report", "".join(parts)).encode(errors="replace")
+    )
+    return path
+
+
+def write_tables(outcome: Outcome, folder: Path) -> None:
+    for name in ("predictions", "to_label", "mislabels"):
+        if len(table := getattr(outcome, name)):
+            # Excel reads UTF-8 only behind a byte order mark.
+            write_atomically(folder / f"{name}.csv", as_csv(table).encode("utf-8-sig", errors="replace"))
+
+
+def topics_by_label(outcome: Outcome, n_topics: int = 4) -> pd.DataFrame:
+    """For each label, the topics that most support it, with their mean share of its texts' logits."""
+    classifier, prior = outcome.classifier, outcome.classifier.prior_fit_
+    if prior is None or not prior.trusts_corpus or "topics" not in classifier.trained_.terms:
+        return pd.DataFrame()
+    texts = outcome.table["text"].sample(min(len(outcome.table), _N_TEXTS), random_state=0).tolist()
+    top = supporting_topics(classifier, texts, 5).rename(columns={"name": "topic"})
+    means = top.groupby(["label", "topic"])["contribution"].sum() / top.groupby("label")["document"].nunique()
+    return means.groupby("label", group_keys=False).nlargest(n_topics).to_frame("logit")
+
+
+def _examples(outcome: Outcome) -> list[str]:
+    """For the first few labels, a text of ordinary length that the model is sure of."""
+    texts = outcome.predictions["text"] if len(outcome.predictions) >= _N_ROWS else outcome.table["text"]
+    texts = texts[:_N_TEXTS][lambda first: first.str.len() <= max(first.str.len().median(), 600)].tolist()
+    surest = outcome.classifier.predict_proba(texts).argmax(axis=0)
+    return [texts[row] for row in dict.fromkeys(surest[:_N_EXAMPLES])]
+
+
+def _table(table: pd.DataFrame) -> str:
+    return table.round(3).to_html(index=False, border=0)

@@ -1,0 +1,138 @@
+"""Cross-validation of a classifier beside its baselines, and the thresholds that it supports."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
+from tqdm import tqdm
+
+from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.data.documents import read_documents
+from ldareg_core.data.labels import Labels
+from ldareg_core.data.splits import validation_splits
+from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.nn.evidence import duplicate_ids
+from ldareg_core.studies.bootstrap import interval_of, resampled_auc
+from ldareg_core.studies.linear import Prediction, tuned_linear
+from ldareg_core.studies.peers import tfidf
+from ldareg_core.studies.tasks import Draw, Task
+from ldareg_core.studies.variants import predict_test
+
+OURS, NO_CORPUS, BASELINE = "with the corpus", "without the corpus", "TF-IDF + linear"
+MIN_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Each scored text's predictions, by models that saw neither it, nor its duplicates, nor its group."""
+
+    coding: Labels
+    rows: NDArray[np.int64]
+    truth: NDArray  # rows × classes, as are the next two
+    probabilities: dict[str, NDArray]
+    chosen: dict[str, NDArray]
+    units: NDArray  # what is resampled as a whole
+    n_folds: int
+
+    @cached_property
+    def _resampled(self) -> pd.DataFrame:
+        outputs = {name: self.coding.outputs(each) for name, each in self.probabilities.items()}
+        return resampled_auc(self.coding.outputs(self.truth), outputs, self.units)
+
+    def scores(self) -> pd.DataFrame:
+        rows = {}
+        for name, chosen in self.chosen.items():
+            is_right = (chosen == self.truth).all(axis=1)
+            f1 = self.per_class(name).query("texts > 0")["F1"].mean()
+            rows[name] = (*interval_of(self._resampled[name]), is_right.mean(), f1)
+        accuracy = "all labels right" if self.coding.is_multilabel else "accuracy"
+        return pd.DataFrame(rows, index=["AUC", "low", "high", accuracy, "macro F1"]).T.rename_axis("model")
+
+    def per_class(self, name: str = OURS) -> pd.DataFrame:
+        columns = precision_recall_fscore_support(self.truth, self.chosen[name], zero_division=0)
+        table = dict(zip(["precision", "recall", "F1", "texts"], columns, strict=True))
+        return pd.DataFrame(table, index=pd.Index(self.coding.classes, name="label")).astype({"texts": int})
+
+    def lead_over(self, other: str) -> tuple[float, float, float]:
+        """In AUC points, with the paired 95% interval."""
+        return interval_of(100 * (self._resampled[OURS] - self._resampled[other]))
+
+    def verdict(self) -> str:
+        mean, low, high = self.lead_over(NO_CORPUS)
+        # Under a twentieth of a point, a difference is no reason for anything.
+        is_clear = abs(mean) >= 0.05 and (low > 0 or high < 0)
+        said = (
+            f"The corpus {'helped' if mean > 0 else 'hurt'}"
+            if is_clear
+            else "Cannot tell whether the corpus helped"
+        )
+        return f"{said}: {mean:+.1f} AUC points (95% interval {low:+.1f} to {high:+.1f})."
+
+    def threshold(self, label: Any, measure: str, target: float) -> tuple[float, float, float] | None:
+        """The one that meets `target` in `measure` and does best in the other; with its precision and recall."""
+        column = self.coding.position(label)
+        truth, scores = self.truth[:, column], self.probabilities[OURS][:, column]
+        if not truth.any():
+            return None
+        precision, recall, levels = precision_recall_curve(truth, scores)
+        wanted, other = (
+            (precision[:-1], recall[:-1]) if measure == "precision" else (recall[:-1], precision[:-1])
+        )
+        if not (wanted >= target).any():
+            return None
+        best = np.lexsort((wanted, np.where(wanted >= target, other, -1)))[-1]
+        return float(levels[best] + (levels[best - 1] if best else 0)) / 2, precision[best], recall[best]
+
+
+def cross_validate(
+    classifier: LDARegClassifier,
+    texts: NDArray,
+    labels: NDArray,
+    groups: NDArray | None,
+    n_folds: int,
+    seed: int,
+) -> Validation | None:
+    """None if there are too few labels, or if no fold leaves two classes to learn from."""
+    if len(texts) < MIN_LABELS or not n_folds:
+        return None
+    duplicates = duplicate_ids(read_documents(texts, Tokenizer()).matrix())
+    units = duplicates if groups is None else groups
+    task = Task("table", texts, labels, np.empty(0, int), np.arange(len(texts)), [], units)
+    coding, truth = task.coding, task.coding.indicator(labels)
+    splits = validation_splits(
+        duplicates, groups, truth, 1 / n_folds, np.random.default_rng(seed), every_fold=True
+    )
+    splits = [
+        (train, test)
+        for train, test in splits
+        if truth[train].any(axis=0).sum() > 1 and len(set(units[train])) > 1
+    ]
+    if not splits:
+        return None
+    models = {OURS: classifier, NO_CORPUS: clone(classifier).set_params(topics=None, terms=())}
+    if classifier.prior != "correlated":
+        models[NO_CORPUS].set_params(prior="l1")
+    parts: dict[str, list[Prediction]] = {name: [] for name in (*models, BASELINE)}
+    for train, test in tqdm(splits, desc="Cross-validating", unit="fold"):
+        draw = Draw(replace(task, test=test), train, [], seed)
+        for name, model in models.items():
+            fitted = clone(model).fit(
+                draw.texts, draw.labels, groups=None if groups is None else groups[train]
+            )
+            parts[name].append(predict_test(fitted, draw))
+        parts[BASELINE].append(tuned_linear(draw, tfidf(draw)))
+    rows = np.concatenate([test for _, test in splits])
+    return Validation(
+        coding,
+        rows,
+        truth[rows].astype(bool),
+        {name: np.vstack([part.probabilities for part in each]) for name, each in parts.items()},
+        {name: np.vstack([coding.choose(*part) for part in each]) for name, each in parts.items()},
+        units[rows],
+        len(splits),
+    )
