@@ -1,29 +1,38 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lab bench
+.PHONY: demo test check-wheel lab bench gpu
 
-demo: .venv/.demo
+demo: .venv/.plain
 	@$(BIN)/ldareg run notebooks/00_quickstart.ipynb
 
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
-lab: .venv/.demo
+check-wheel: .venv/.test
+	$(BIN)/python tests/check_wheel.py
+
+lab: .venv/.plain
 	$(BIN)/jupyter lab notebooks/index.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 bench: .venv/.bench
-	$(BIN)/python benchmarks/step.py
-	$(BIN)/python benchmarks/classifier.py
-	$(BIN)/python benchmarks/explorers.py
+	for name in step grid topics classifier scale commands records explorers; do \
+		$(BIN)/python benchmarks/$$name.py || exit 1; \
+	done
+
+gpu: .venv/.test
+	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU.')"
+	$(BIN)/pytest -k cuda
+	$(BIN)/python benchmarks/step.py --device cuda
+	$(BIN)/python benchmarks/grid.py --device cuda
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# One stamp for each extra of pyproject.toml.
+# One stamp for each extra of pyproject.toml, and one for none.
 .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[$*]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".$(if $(filter plain,$*),,[$*])"
 	@touch $@

@@ -6,12 +6,11 @@ python benchmarks/classifier.py [TASK ...]
 import argparse
 from functools import partial
 
-import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from timing import median_seconds
+from timing import median_seconds, report
 
 from ldareg_core import LDARegClassifier
 from ldareg_core.studies.corpus_models import cached_topics, load_minilm
@@ -47,4 +46,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=["polarity", "20news", "ohsumed"])
     names, model = parser.parse_args().tasks, load_minilm()
-    print(pd.DataFrame([measure(name, model) for name in names]).round(1).to_string(index=False))
+    report([measure(name, model) for name in names])

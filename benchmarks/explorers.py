@@ -3,19 +3,13 @@
 python benchmarks/explorers.py
 """
 
-import time
-
 import pandas as pd
+from timing import report, timed
 
 from ldareg_core import LDARegClassifier
 from ldareg_core.studies.corpus_models import cached_topics
 from ldareg_core.studies.tasks import load_task
 from ldareg_core.views.explorers import NeuronExplorer, PredictionExplorer, ResultExplorer, TopicExplorer
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
 
 def main():
@@ -49,11 +43,7 @@ def main():
             ]
         )
         rows.append((kind.__name__, opening, 1000 * reactions.median(), 1000 * reactions.max()))
-    print(
-        pd.DataFrame(rows, columns=["explorer", "opens, s", "median, ms", "slowest, ms"])
-        .round(1)
-        .to_string(index=False)
-    )
+    report(pd.DataFrame(rows, columns=["explorer", "opens, s", "median, ms", "slowest, ms"]))
 
 
 if __name__ == "__main__":

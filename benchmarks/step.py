@@ -1,6 +1,6 @@
 """One training step, as the mean over whole epochs, against plain PyTorch loops in the same run.
 
-python benchmarks/step.py [SHAPE ...] [--device cuda]
+python benchmarks/step.py [SHAPE ...] [--device cuda] [--threads N]
 """
 
 import argparse
@@ -135,5 +135,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES))
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
     report([row for name in arguments.shapes for row in measure(name, arguments.device)])

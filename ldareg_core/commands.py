@@ -84,9 +84,8 @@ def fit(arguments: Namespace) -> None:
     outcome.classifier.save(output)
     folder = arguments.report or unused_folder(output.with_name(f"{output.stem}-report"))
     write_report(outcome, folder)
-    print(
-        f"{outcome}\n\nModel: {output}\nIn {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}"
-    )
+    files = ", ".join(sorted(path.name for path in folder.iterdir()))
+    print(f"{outcome}\n\nModel: {output}\nIn {folder}: {files}")
 
 
 def predict(arguments: Namespace) -> None:

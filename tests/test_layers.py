@@ -69,6 +69,6 @@ def test_the_fixed_point_reaches_the_literal_evidences_maximum(monkeypatch):
         )
 
     best = optimize.minimize(lambda logs: -literal(np.exp(logs)), np.zeros(3))
-    variances, noise, value = evidence._maximize_evidence(torch.tensor(kernels), torch.tensor(labels))
+    variances, noise, value = evidence._maximize_evidence(np.array(kernels), labels)
     assert [*variances, noise] == pytest.approx(np.exp(best.x), rel=1e-3)
     assert value == pytest.approx(-best.fun)

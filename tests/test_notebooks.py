@@ -38,7 +38,7 @@ def test_it_runs_with_the_smoke_profile(name, tmp_path):
     assert "data:image/png" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "seed" in pd.read_csv(tmp_path / "results.csv")
     assert list(json.loads((tmp_path / "record.json").read_text())["data"]) == ["movie-reviews"]
-    if name not in ("00_quickstart", "10_explorers"):
+    if name not in ("00_quickstart", "10_explorers", "15_your_data"):
         assert set(pd.read_csv(tmp_path / "verdicts.csv")["verdict"]) <= {
             "holds",
             "does not hold",

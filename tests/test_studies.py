@@ -12,8 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from ldareg_core.nn.objective import Targets
 from ldareg_core.studies import linear, verdicts
 from ldareg_core.studies.paper import comparison, embeddings, timing, training
+from ldareg_core.studies.paper.comparison import evaluate
 from ldareg_core.studies.paper.glove import fit_tables
 from ldareg_core.studies.paper.setup import Setup
+from ldareg_core.studies.paper.training import Arm
 from ldareg_core.studies.targets import check_targets
 from ldareg_core.studies.tasks import load_task
 
@@ -145,3 +147,19 @@ def test_a_missed_target_is_reported_as_missed():
     table = check_targets(results, results.iloc[:0])
     assert table["measured"].tolist() == [25, 5, 20]
     assert table["met"].tolist() == [False, True, True]
+
+
+def test_a_batched_grid_gives_the_rows_of_single_trials():
+    setup = Setup(
+        "demo",
+        300,
+        corpus="demo",
+        corpus_tokens=20_000,
+        n_topics=5,
+        hidden_size=8,
+        max_epochs=3,
+        device="cpu",
+    )
+    cases = [(setup, Arm("paper", strength)) for strength in (1e-3, 1.0)] + [(setup, Arm("L2"))]
+    batched, single = (evaluate(cases, [0, 1], batched=choice) for choice in (True, False))
+    pd.testing.assert_frame_equal(batched, single, atol=1e-3)

@@ -12,10 +12,12 @@ from torch import nn
 from torch.testing import assert_close
 
 from ldareg_core.nn.evidence import PriorFit
+from ldareg_core.nn.grid import stop_together
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.objective import Targets, calibrate
 from ldareg_core.nn.recipes import Recipe
+from ldareg_core.nn.stopping import Fold, stop_early
 from ldareg_core.nn.training import predict_logits
 
 N_SAMPLES, N_FEATURES, HIDDEN, N_OUTPUTS = 12, 9, 4, 2
@@ -164,6 +166,31 @@ def test_the_closed_form_gradient_is_autograds(softmax):
 def test_training_leaves_denormal_numbers_as_it_found_them():
     make_trainer().run_epoch()
     assert np.float32(1e-30) * np.float32(1e-10) > 0
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("n_layers", [1, 2])
+def test_a_batched_grid_equals_its_runs_trained_alone(n_layers, device):
+    def folds():
+        made = []
+        for seed, strength, alpha, n_samples in [(0, 0.05, 0.01, 12), (1, 0.5, 1.0, 10), (2, 0.005, 0.0, 9)]:
+            trainer = make_trainer(
+                "mlp", n_layers, seed=seed, strength=strength, alpha=alpha, em_interval=2, device=device
+            )
+            made.append(Fold(trainer, trainer.samples, trainer.targets))
+            trainer.samples, trainer.targets = (
+                trainer.samples.take(np.arange(n_samples)),
+                trainer.targets[:n_samples],
+            )
+        return made
+
+    together = folds()
+    choices = stop_together(together, max_epochs=25, patience=2)
+    for ours, choice, alone in zip(together, choices, folds(), strict=True):
+        assert choice.epoch == stop_early([alone], max_epochs=25, patience=2).epoch
+        assert_close(ours.trainer.network.state_dict(), alone.trainer.network.state_dict())
+        assert_close(ours.trainer.prior.theta, alone.trainer.prior.theta)
+    assert len({choice.epoch for choice in choices}) > 1
 
 
 def test_lazy_with_interval_one_equals_eager():

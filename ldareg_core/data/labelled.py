@@ -26,7 +26,7 @@ def read_labelled(
     label_separator: str | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """A row per row of the file, with `text`, `label`, and `group` and `id` if asked for. Nothing is converted.
+    """A row per row of the file: `text`, `label`, and `group` and `id` if asked for, all as typed.
 
     A blank label is None. Where rows have several labels, each label is a tuple.
 
@@ -104,13 +104,15 @@ def _label_separator(cells: Iterable[str]) -> str:
             (label for label, parts in combined.items() if set(parts) - {""} <= labels), default=""
         ):
             warnings.warn(
-                f"Cells such as {example!r} were read as several labels. To stop that, pass --label-separator ''.",
+                f"Cells such as {example!r} were read as several labels. "
+                "To stop that, pass --label-separator ''.",
                 stacklevel=4,
             )
             return separator
         parts = Counter(part for each in combined.values() for part in set(each))
         if separator != "," and any(n + (part in labels) > 1 for part, n in parts.items()):
             raise ValueError(
-                f"Is {min(combined)!r} one label or several? Pass --label-separator '{separator}', or '' for one."
+                f"Is {min(combined)!r} one label or several? "
+                f"Pass --label-separator '{separator}', or '' for one."
             )
     return ""

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.special import expit
-from torch import Tensor
 
 MAX_SAMPLES = 1500  # the cost is cubic, and a few variances need no more
 _MIN_VARIANCE = 0.05  # for the words and the noise, as a share of the labels' variance
@@ -48,18 +46,17 @@ def fit_prior(
     rows = rows[np.unique(duplicate_ids(inputs)[rows], return_index=True)[1]]
     chosen = _subsample(rows, targets, rng)
     inputs = inputs[chosen].astype(np.float64)
-    labels = torch.tensor(targets[chosen], dtype=torch.float64)
-    labels = labels - labels.mean(0)
-    labels = labels / labels.square().mean().sqrt().clamp_min(1e-12)
+    labels = targets[chosen] - targets[chosen].mean(0, dtype=np.float64)
+    labels /= max(np.sqrt(np.square(labels).mean()), 1e-12)
 
-    kernels = {"words": torch.from_numpy((inputs @ inputs.T).toarray())}
+    kernels = {"words": (inputs @ inputs.T).toarray()}
     for name, block in terms.items():
-        projected = torch.from_numpy(inputs @ block)
+        projected = inputs @ block
         kernels[name] = projected @ projected.T
-    kernels = {name: k - k.mean(0) - k.mean(1, keepdim=True) + k.mean() for name, k in kernels.items()}
+    kernels = {name: k - k.mean(0) - k.mean(1, keepdims=True) + k.mean() for name, k in kernels.items()}
     spreads = np.array([max(float(kernel.diagonal().mean()), 0.0) for kernel in kernels.values()])
     inverse_spreads = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-9)
-    stacked = torch.stack(list(kernels.values())) * torch.from_numpy(inverse_spreads)[:, None, None]
+    stacked = np.stack(list(kernels.values())) * inverse_spreads[:, None, None]
 
     variances, noise, evidence = _maximize_evidence(stacked, labels)
     log_bayes_factor = 0.0
@@ -104,24 +101,31 @@ def _subsample(rows: NDArray, targets: NDArray, rng: np.random.Generator) -> NDA
     return np.sort(rng.choice(rows, MAX_SAMPLES, replace=False, p=surprise / surprise.sum()))
 
 
-def _maximize_evidence(kernels: Tensor, labels: Tensor) -> tuple[NDArray, float, float]:
-    """MacKay's fixed point for the kernels' variances and the noise. Returns both and the log evidence."""
-    n_outputs = labels.shape[1]
-    variances = torch.full((len(kernels),), 1 / (len(kernels) + 1), dtype=torch.float64)
+def _maximize_evidence(kernels: NDArray, labels: NDArray) -> tuple[NDArray, float, float]:
+    """MacKay's fixed point for the kernels' variances and the noise. Returns both and the log evidence.
+
+    The noise's floor keeps the covariance well enough conditioned for single precision, at twice the speed.
+    """
+    (n_samples, n_outputs), flat = labels.shape, kernels.astype(np.float32).reshape(len(kernels), -1)
+    variances, labels = np.full(len(kernels), 1 / (len(kernels) + 1)), labels.astype(np.float32)
     noise, evidence = float(variances[0]), -np.inf
     for _ in range(_MAX_ITERATIONS):
-        covariance = torch.tensordot(variances, kernels, dims=1)  # (N, N)
-        covariance.diagonal().add_(noise)
-        factor = torch.linalg.cholesky(covariance)
-        inverse = torch.cholesky_inverse(factor)
-        dual = inverse @ labels  # (N, C)
+        covariance = variances.astype(np.float32) @ flat
+        covariance[:: n_samples + 1] += noise
+        # Symmetric, so its transpose is the same matrix in the order that LAPACK wants.
+        factor = linalg.cholesky(covariance.reshape(n_samples, -1).T, overwrite_a=True, check_finite=False)
+        dual = linalg.cho_solve((factor, False), labels, check_finite=False)  # (N, C)
         previous = evidence
-        evidence = float(-(dual * labels).sum() / 2 - n_outputs * factor.diagonal().log().sum())
-        explained = kernels.flatten(1) @ (dual @ dual.T).flatten() / n_outputs
-        expected = kernels.flatten(1) @ inverse.T.flatten()
-        variances = variances * (explained / expected.clamp_min(1e-12)).clamp_min(0)
-        variances[0].clamp_(min=_MIN_VARIANCE)
-        noise = max(noise * float(dual.square().sum() / n_outputs / inverse.trace()), _MIN_VARIANCE)
+        evidence = -(dual * labels).sum(dtype=float) / 2 - n_outputs * np.log(factor.diagonal()).sum(
+            dtype=float
+        )
+        half_inverse = linalg.lapack.spotri(factor, overwrite_c=True)[0]  # one triangle
+        diagonal = half_inverse.diagonal()
+        expected = 2 * (flat @ half_inverse.T.ravel()) - flat[:, :: n_samples + 1] @ diagonal
+        explained = (flat.reshape(kernels.shape) @ dual * dual).sum(axis=(1, 2), dtype=float) / n_outputs
+        variances = variances * np.maximum(explained / np.maximum(expected, 1e-12), 0)
+        variances[0] = max(variances[0], _MIN_VARIANCE)
+        noise = max(noise * float(np.square(dual).sum() / n_outputs / diagonal.sum()), _MIN_VARIANCE)
         if abs(evidence - previous) < _TOLERANCE * n_outputs**0.5:
             break
-    return variances.numpy(), noise, evidence
+    return variances, noise, float(evidence)

@@ -95,6 +95,6 @@ class Samples:
             offsets = whole.offsets[top : top + height + 1] - int(matrix.indptr[top])
             projected = None if self.projected is None else self.projected.index_select(0, source)
             yield (
-                slice(batch * size, min((batch + 1) * size, len(self))),
+                slice(batch * size, (top + len(source)) // self.n_steps),
                 Bags(indices, offsets, values, projected),
             )

@@ -1,6 +1,7 @@
 """The paper's prior with its lazy EM (Eq. 2–10, Algorithm 1), and the L1 penalty that it resembles."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import torch
@@ -92,6 +93,24 @@ class LDARegularizer(L1Penalty):
         self._theta = exact.new_full((weight.shape[1 - feature_axis], len(exact)), 1 / len(exact))
         self._probabilities: Tensor | None = None
 
+    @classmethod
+    def side_by_side(cls, priors: Sequence["LDARegularizer"], weight: Tensor) -> "LDARegularizer":
+        """One prior for a J×(R·I) weight that joins theirs. Each neuron keeps its own λ, α and N."""
+        joined = copy(priors[0])
+        schedules = {(each.interval, each.warmup_steps, each.n_steps, each.feature_axis) for each in priors}
+        if (
+            len(schedules) > 1
+            or joined.feature_axis
+            or not all(joined._exact_phi.equal(each._exact_phi) for each in priors)
+        ):
+            raise ValueError("Priors side by side need the same Φ and schedule, and feature_axis=0.")
+        for name in ("strength", "alpha", "n_samples"):
+            values = weight.new_tensor([getattr(each, name) for each in priors])
+            setattr(joined, name, values.repeat_interleave(len(joined._theta))[:, None])
+        joined.weight, joined._probabilities = weight, None
+        joined._theta = torch.cat([each._theta for each in priors])
+        return joined
+
     @property
     def theta(self) -> Tensor:
         """Θ, I×K: each neuron's mixture of topics."""
@@ -150,7 +169,8 @@ class LDARegularizer(L1Penalty):
                     matmul(theta, self._phi) if self.feature_axis == 1 else matmul(self._phi_by_word, theta.T)
                 )
             self._probabilities = product.clamp_(min=1e-30)
-            self._cached_rates = product.log().mul_(-self.strength / (self.n_samples * self.n_outputs))
+            scale: Any = -self.strength / (self.n_samples * self.n_outputs)
+            self._cached_rates = product.log().mul_(scale.T if isinstance(scale, Tensor) else scale)
         return self._probabilities
 
 

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ldareg_core.nn.correlated import CorrelatedLinear
@@ -55,14 +56,18 @@ class Trainer(Generic[_Network]):
             return {"movement": float((first.basis_scale * first.loadings.detach()).square().mean().sqrt())}
         return {}
 
+    def plan_epoch(self) -> tuple[NDArray, Targets, int]:
+        """The order of the samples, their targets in that order, and the size of a batch."""
+        order = self.rng.permutation(len(self.samples))
+        # Even batches: a last one of a few samples would jolt the weights just before they are scored.
+        return order, self.targets[order], -(-len(order) // self.steps_per_epoch)
+
     @torch.enable_grad()
     def run_epoch(self) -> float:
         """Train on every sample once. Returns the mean loss, without the penalty."""
+        order, targets, size = self.plan_epoch()
         like = self.network.first.weight
-        order = self.rng.permutation(len(self.samples))
-        targets = self.targets[order].to(like)
-        # Even batches: a last one of a few samples would jolt the weights just before they are scored.
-        batches = self.samples.batches(-(-len(order) // self.steps_per_epoch), like, order)
+        batches, targets = self.samples.batches(size, like, order), targets.to(like)
         with _without_denormals():
             logits = [self._step(bags, targets[rows]) for rows, bags in batches]
             self.update.settle(self.prior)

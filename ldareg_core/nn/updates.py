@@ -23,6 +23,8 @@ class Group:
 
 
 class Update(Protocol):
+    groups: Sequence[Group]
+
     def read(self, bags: Bags, prior: L1Penalty | None) -> Bags:
         """Call before the forward pass, and give the network what it returns."""
 
@@ -46,7 +48,7 @@ class TorchUpdate:
     """The portable form: autograd's gradients and the prior's, then a torch optimiser."""
 
     def __init__(self, groups: Sequence[Group], optimizer: Any = torch.optim.Adam) -> None:
-        self._groups = groups
+        self.groups = groups
         self._optimizer = optimizer(
             [{"params": g.parameters, "lr": g.learning_rate, "weight_decay": g.weight_decay} for g in groups],
             fused=True,
@@ -66,7 +68,7 @@ class TorchUpdate:
         pass
 
     def set_pace(self, pace: float) -> None:
-        for options, group in zip(self._optimizer.param_groups, self._groups, strict=True):
+        for options, group in zip(self._optimizer.param_groups, self.groups, strict=True):
             options["lr"] = pace * group.learning_rate
 
 
@@ -78,8 +80,9 @@ class DeferredAdam:
     """
 
     def __init__(self, groups: Sequence[Group]) -> None:
+        self.groups = groups
         self._parameters = [parameter for group in groups for parameter in group.parameters]
-        self._groups = [group for group in groups for _ in group.parameters]
+        self._group_of = [group for group in groups for _ in group.parameters]
         self._n_steps, self._pace = 0, 1.0
         self._states: list[tuple[NDArray, NDArray, NDArray]] = []
 
@@ -95,7 +98,7 @@ class DeferredAdam:
         assert bags.product is not None
         of_product, *others = torch.autograd.grad(logits, [bags.product, *self._parameters[1:]], gradient)
         adam.step_rows(*self._cells, of_product.contiguous().numpy(), self._scratch, *self._rows)
-        for of_parameter, state, group in zip(others, self._states[1:], self._groups[1:], strict=True):
+        for of_parameter, state, group in zip(others, self._states[1:], self._group_of[1:], strict=True):
             rate = self._pace * group.learning_rate
             adam.step_whole(of_parameter.numpy().ravel(), state, rate, group.weight_decay, self._n_steps)
         self._n_steps += 1
@@ -117,7 +120,7 @@ class DeferredAdam:
         self._no_rates = torch.zeros_like(first[:1]).numpy()
 
     def _row_arguments(self, prior: L1Penalty | None) -> tuple[Any, ...]:
-        rates, group = self._no_rates if prior is None else prior.rates().numpy(), self._groups[0]
+        rates, group = self._no_rates if prior is None else prior.rates().numpy(), self._group_of[0]
         return (
             self._states[0],
             rates,

@@ -24,7 +24,7 @@ from ldareg_core.storage import write_atomically
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _SOURCE_ROOT = Path(__file__).parents[2]
-LIBRARIES = ("gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
+LIBRARIES = ("duckdb", "gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
 
 
 def cache_folder() -> Path:
@@ -112,11 +112,18 @@ def code_fingerprint(*modules: str, root: Path = _SOURCE_ROOT) -> Any:
         path = root.joinpath(*name.split(".")).with_suffix(".py")
         if name in trees or not path.is_file():
             continue
-        tree = ast.parse(path.read_bytes())
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-                node.value.value = None  # a docstring
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("ldareg_core"):
-                pending += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-        trees[name] = ast.dump(tree)
+        trees[name], imported = _parse(path.read_bytes())
+        pending += imported
     return joblib.hash(trees)
+
+
+@functools.cache
+def _parse(source: bytes) -> tuple[str, list[str]]:
+    """A module's syntax without its docstrings, and what it imports from the package."""
+    tree, imported = ast.parse(source), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("ldareg_core"):
+            imported += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return ast.dump(tree), imported

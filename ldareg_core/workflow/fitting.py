@@ -61,11 +61,11 @@ class Outcome:
                 f"Not cross-validated. That takes {MIN_LABELS} labels that can be split into folds.",
             ]
         parts += [
-            f"Cross-validation in {validation.n_folds} folds, over {len(validation.rows):,} texts, with 95% intervals:",
+            f"Cross-validated: {validation.n_folds} folds, {len(validation.rows):,} texts, 95% intervals.",
             validation.scores(),
             validation.per_class(),
             validation.verdict(),
-            "Against TF-IDF: {:+.1f} ({:+.1f} to {:+.1f}).".format(*validation.lead_over(BASELINE)),
+            "Against TF-IDF: {:+.2f} ({:+.2f} to {:+.2f}).".format(*validation.lead_over(BASELINE)),
         ]
         if len(self.thresholds):
             parts += [
@@ -79,7 +79,7 @@ class Outcome:
             p if isinstance(p, str) else f"\n{p.reset_index().round(3).to_string(index=False)}\n"
             for p in self.sections()
         )
-        return "\n".join(texts).replace("\n\n\n", "\n\n")
+        return "\n".join(texts).replace("\n\n\n", "\n\n").strip()
 
 
 def fit_table(
@@ -125,7 +125,7 @@ def fit_table(
         )
         if len(documents.ids) and set(documents.words).isdisjoint(read_documents(texts, Tokenizer()).words):
             raise ValueError(
-                "The corpus shares no word with the labelled texts. Is it the right one, and the right column?"
+                "The corpus shares no word with the labelled texts. Is it the right file and column?"
             )
         topics = fit_topics(documents, random_state=random_state, **topic_options or {})
         if candidates.empty:

@@ -48,7 +48,7 @@ def supporting_topics(classifier: LDARegClassifier, texts: Sequence[str], n_topi
     for position in np.unique(classes):
         rows = np.flatnonzero(classes == position)
         terms = classifier.explain(
-            [texts[row] for row in rows],
+            [texts[row] for row in rows.tolist()],
             label=classifier.classes_[position],
             n_topics=4 * n_topics + 4,
             n_words=1,

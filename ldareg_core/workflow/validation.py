@@ -71,10 +71,10 @@ class Validation:
             if is_clear
             else "Cannot tell whether the corpus helped"
         )
-        return f"{said}: {mean:+.1f} AUC points (95% interval {low:+.1f} to {high:+.1f})."
+        return f"{said}: {mean:+.2f} AUC points (95% interval {low:+.2f} to {high:+.2f})."
 
     def threshold(self, label: Any, measure: str, target: float) -> tuple[float, float, float] | None:
-        """The one that meets `target` in `measure` and does best in the other; with its precision and recall."""
+        """The one that meets `target` and does best in the other measure; with its precision and recall."""
         column = self.coding.position(label)
         truth, scores = self.truth[:, column], self.probabilities[OURS][:, column]
         if not truth.any():

@@ -1,5 +1,6 @@
 """Accuracy studies: tune each method on validation data, then score it over ratios and seeds."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import pandas as pd
 
 from ldareg_core.checks import check_choice
+from ldareg_core.nn.training import resolve_device
 from ldareg_core.studies.paper.embeddings import EMBEDDINGS, embedding
 from ldareg_core.studies.paper.setup import Setup
-from ldareg_core.studies.paper.training import FULL_RATIO, METHODS, Arm, trial
+from ldareg_core.studies.paper.training import FULL_RATIO, METHODS, Arm, grid_trials, trial
 from ldareg_core.studies.trials import run_trials
 from ldareg_core.studies.variants import DEFAULT
 
 CONTROLS = ("paper", "paper, shuffled", "L1", "L2", DEFAULT)
+_RUNS_AT_A_TIME = 40
 Case = tuple[Setup, Arm]
 
 
@@ -72,15 +75,35 @@ def compare(
 
 
 def evaluate(
-    cases: Sequence[Case], seeds: Sequence[int], ratios: Sequence[float] = (FULL_RATIO,), name: str = "Trials"
+    cases: Sequence[Case],
+    seeds: Sequence[int],
+    ratios: Sequence[float] = (FULL_RATIO,),
+    name: str = "Trials",
+    batched: bool | None = None,
 ) -> pd.DataFrame:
-    """One row for each case, ratio and seed."""
-    return pd.DataFrame(
-        run_trials(_row, [(*case, *rest) for case in cases for rest in product(ratios, seeds)], name=name)
-    )
+    """A row per case, ratio and seed. By default, MLPs under the paper's prior are `batched` on a GPU."""
+    trials = [(setup, arm, ratio, seed) for setup, arm in cases for ratio, seed in product(ratios, seeds)]
+    grids = defaultdict(list)
+    for setup, arm, ratio, seed in trials:
+        wanted = resolve_device(setup.device).type == "cuda" if batched is None else batched
+        if wanted and (arm.method, setup.network, setup.update) == ("paper", "mlp", "sparse"):
+            grids[setup, ratio].append((arm, seed))
+    rows = {}
+    for (setup, ratio), runs in grids.items():
+        for first in range(0, len(runs), _RUNS_AT_A_TIME):
+            part = runs[first : first + _RUNS_AT_A_TIME]
+            for (arm, seed), scores in zip(part, grid_trials(setup, ratio, part), strict=True):
+                rows[setup, arm, ratio, seed] = _settings(setup, arm, ratio, seed) | scores
+    singles = [each for each in trials if each not in rows]
+    rows |= zip(singles, run_trials(_row, singles, name=name), strict=True)
+    return pd.DataFrame([rows[each] for each in trials])
 
 
 def _row(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
+    return _settings(setup, arm, ratio, seed) | trial(setup, arm, ratio, seed)
+
+
+def _settings(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
     names = ("dataset", "corpus", "backend", "model", "batch_size", "stop_words")
     is_tuned, has_theta = not arm.method.startswith(DEFAULT), arm.method.startswith("paper")
     row = {name: getattr(setup, name) for name in names} | {
@@ -88,8 +111,7 @@ def _row(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
         "ratio": ratio,
         "seed": seed,
     }
-    row |= {"strength": arm.strength if is_tuned else None, "alpha": arm.alpha if has_theta else None}
-    return row | trial(setup, arm, ratio, seed)
+    return row | {"strength": arm.strength if is_tuned else None, "alpha": arm.alpha if has_theta else None}
 
 
 def _prepare(setups: Sequence[Setup], methods: Sequence[str]) -> None:

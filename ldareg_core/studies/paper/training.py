@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,13 +18,14 @@ from ldareg_core.data.features import Features
 from ldareg_core.data.splits import validation_splits
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.nn.evidence import duplicate_ids
+from ldareg_core.nn.grid import stop_together
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.objective import Targets, matched_thresholds
 from ldareg_core.nn.priors import LDARegularizer, distance_from_uniform
 from ldareg_core.nn.recipes import DEFAULTS, Recipe
 from ldareg_core.nn.sparse import SparseLinear
-from ldareg_core.nn.stopping import Fold, stop_early
+from ldareg_core.nn.stopping import Choice, Fold, stop_early
 from ldareg_core.nn.training import Trainer, predict_logits, resolve_device
 from ldareg_core.studies.cache import cached
 from ldareg_core.studies.linear import Prediction
@@ -143,11 +145,31 @@ def prepare(setup: Setup, arm: Arm, ratio: float, seed: int) -> tuple[Fold, Samp
 
 def train_and_score(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
     fold, test = prepare(setup, arm, ratio, seed)
-    trainer, task = fold.trainer, setup.task()
-    assert isinstance(trainer, TimedTrainer)
+    assert isinstance(fold.trainer, TimedTrainer)
+    choice = stop_early([fold], **_stopping(setup))
+    return _scores(setup, fold.trainer, choice, test) | {"epoch_seconds": fold.trainer.epoch_seconds}
+
+
+@cached
+def grid_trials(setup: Setup, ratio: float, runs: Sequence[tuple[Arm, int]]) -> list[dict[str, Any]]:
+    """`trial` for each arm of the paper's prior with its seed, trained as one batched model."""
+    prepared, rows = [prepare(setup, arm, ratio, seed) for arm, seed in runs], {}
+    for length in {fold.trainer.steps_per_epoch for fold, _ in prepared}:  # a seed's split may add a step
+        alike = {n: pair for n, pair in enumerate(prepared) if pair[0].trainer.steps_per_epoch == length}
+        choices = stop_together([fold for fold, _ in alike.values()], **_stopping(setup))
+        for (n, (fold, test)), choice in zip(alike.items(), choices, strict=True):
+            rows[n] = _scores(setup, fold.trainer, choice, test)
+    return [rows[n] for n in range(len(runs))]
+
+
+def _stopping(setup: Setup) -> dict[str, int]:
     # With a smaller batch an epoch has more steps, so fewer epochs need waiting for.
     patience = math.ceil(setup.patience * min(setup.batch_size / 128, 1) ** 0.5)
-    choice = stop_early([fold], max_epochs=setup.max_epochs, patience=patience)
+    return {"max_epochs": setup.max_epochs, "patience": patience}
+
+
+def _scores(setup: Setup, trainer: Trainer, choice: Choice, test: Samples) -> dict[str, Any]:
+    task = setup.task()
     probabilities = task.coding.probabilities(predict_logits(trainer.network, test).numpy())
     thresholds = matched_thresholds(trainer.targets.values.numpy(), choice.logits)
     row: dict[str, Any] = score(task, Prediction(probabilities, thresholds))
@@ -157,7 +179,7 @@ def train_and_score(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str
     }
     if isinstance(trainer.prior, LDARegularizer):
         row["theta_shift"] = distance_from_uniform(trainer.prior.theta)
-    return row | {"epoch_seconds": trainer.epoch_seconds}
+    return row
 
 
 @cached
