@@ -1,4 +1,4 @@
-"""The command line from start to exit, on film reviews, beside a scikit-learn script that reads the same file.
+"""The command line from start to exit, on film reviews, beside a scikit-learn script on the same file.
 
 python benchmarks/commands.py
 """

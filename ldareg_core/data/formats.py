@@ -38,20 +38,20 @@ def sheets(file: File) -> dict[str, list[list[str]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with (
-            file.binary() as stream,
-            CalamineWorkbook.from_filelike(stream, load_merged_cells=file.suffix != ".ods") as book,
-        ):
-            cells = {name: _sheet_rows(book.get_sheet_by_name(name)) for name in book.sheet_names}
+        with file.binary() as stream, CalamineWorkbook.from_filelike(stream) as book:
+            cells = {
+                name: _sheet_rows(book, name, has_merges=file.suffix != ".ods") for name in book.sheet_names
+            }
     except CalamineError as error:
         raise ValueError(f"{file.name} is damaged, encrypted or not a spreadsheet.") from error
     return {name: rows for name, rows in cells.items() if rows}
 
 
-def _sheet_rows(sheet: Any) -> list[list[str]]:
+def _sheet_rows(book: Any, name: str, has_merges: bool) -> list[list[str]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     rows = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     # A label that is merged down a column is stored in its top cell alone.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1]:
             if left == right < len(row):
                 row[left] = rows[top][left]
