@@ -29,7 +29,7 @@ from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.networks import NETWORKS, Architecture
 from ldareg_core.nn.objective import Targets, matched_thresholds
 from ldareg_core.nn.recipes import DEFAULTS, Recipe
-from ldareg_core.nn.training import resolve_device
+from ldareg_core.nn.training import plain_torch, resolve_device
 from ldareg_core.storage import Arrays, StrPath, write_model
 from ldareg_core.topics.basis import TERMS, basis_terms
 from ldareg_core.topics.model import Topics
@@ -125,6 +125,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    @plain_torch()
     def fit(
         self,
         X: Any,
@@ -290,6 +291,8 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def check_settings(self) -> None:
+        """Raise what `fit` would, before any work is done."""
+        resolve_device(self.device)
         check_choice("prior", self.prior, DEFAULTS)
         check_choice("network", self.network, NETWORKS)
         check_choice("update", self.update, ("sparse", "dense"))
@@ -316,6 +319,19 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"validation_fraction must lie between 0 and 1, got {self.validation_fraction!r}."
             )
+
+    def check_size(self, n_features: int, n_samples: int, n_outputs: int) -> None:
+        """Refuse what would not fit: the folds' weights with their moments, the logits, Ψ and XΨ."""
+        size, is_lstm = self.hidden_size, self.network == "lstm"
+        n_weights = (
+            size * (1 + 3 * is_lstm) * (n_features + size * (self.n_layers - 1 + is_lstm)) + size * n_outputs
+        )
+        projections = 600 * (3 * n_features + 2 * n_samples) * (self.prior == "correlated")
+        check_memory(
+            4 * (10 * n_weights + projections + 10 * n_samples * n_outputs),
+            f"A network over {n_features:,} words, {n_samples:,} texts and {n_outputs} outputs",
+            "Lower hidden_size (--hidden-size), or use fewer texts or labels.",
+        )
 
     def _rates(self) -> dict[str, float]:
         given = {name: getattr(self, name) for name in DEFAULTS[self.prior]}
@@ -392,12 +408,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             seed=int(rng.integers(2**31)),
             **self._rates(),
         )
-        check_memory(
-            recipe.bytes_needed(samples, len(schedule.splits)),
-            f"A network over {n_features:,} words, {len(samples):,} texts "
-            f"and {architecture.n_outputs} outputs",
-            "Lower hidden_size (--hidden-size), or use fewer texts or labels.",
-        )
+        self.check_size(n_features, len(samples), architecture.n_outputs)
         if is_correlated:
             terms = {} if self.topics is None else basis_terms(self.topics, self.terms, n_features)
             return fit_correlated(recipe, data, schedule, terms)

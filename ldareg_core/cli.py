@@ -77,6 +77,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add = _table(parser)
     add("--label", metavar="COL", action="append", help="default: label; repeat it for several columns")
     add("--label-separator", metavar="CHAR", help="between the labels of one cell; '' for none")
+    add("--missing-label", metavar="LABEL", help="a label that stands for a blank, such as NA")
     add("--group", metavar="COL", help="rows that share a value stay in one fold")
 
     group = parser.add_argument_group("the corpus", "By default, the table's own texts.")

@@ -1,6 +1,7 @@
 """What each `ldareg` command does. Each imports only what it needs, once its arguments have been checked."""
 
 import os
+import re
 import sys
 import warnings
 import zlib
@@ -52,7 +53,7 @@ def fit(arguments: Namespace) -> None:
 
     output = arguments.output
     _check_writable(output)
-    if output.exists() and output.stat().st_size and not is_model_file(output):
+    if output.exists() and output.stat().st_size and output.suffix != ".ldareg" and not is_model_file(output):
         raise ValueError(f"{output} exists and is not a model, so it is left alone. Choose another --output.")
     if (
         arguments.report
@@ -60,7 +61,11 @@ def fit(arguments: Namespace) -> None:
         and (arguments.report.is_file() or any(arguments.report.iterdir()))
     ):
         raise ValueError(f"{arguments.report} is not an empty folder. Choose another --report.")
-    options = _given(arguments, "group", "id", "label_separator", *_READING)
+    if arguments.report:
+        _check_writable(arguments.report / "report.html")
+        if arguments.report.resolve() == output.resolve():
+            raise ValueError("--report and --output name the same path.")
+    options = _given(arguments, "group", "id", "label_separator", "missing_label", *_READING)
     table = read_labelled(arguments.table, arguments.text or "text", arguments.label or "label", **options)
 
     from ldareg_core.workflow.fitting import Target, fit_table
@@ -100,9 +105,13 @@ def predict(arguments: Namespace) -> None:
     output = arguments.output
     if output:
         _check_writable(output)
-        if is_model_file(output) or output.resolve() == arguments.table.resolve():
+        if (
+            is_model_file(output)
+            or output.resolve() == arguments.table.resolve()
+            or _holds_texts(output, arguments.text)
+        ):
             raise ValueError(
-                f"{output} is a model or the input, so it is left alone. Choose another --output."
+                f"{output} holds a model or texts, so it is left alone. Choose another --output."
             )
         if output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".jsonl", ".json", ".tsv", ".gz"):
             raise ValueError("Predictions are written as CSV. Give --output a name that ends in .csv.")
@@ -152,10 +161,21 @@ def _corpus(arguments: Namespace) -> Any:
     return topics
 
 
+def _holds_texts(path: Path, column: str | None) -> bool:
+    """Whether a file is someone's data, and not an earlier run's predictions."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        cells = re.split(r'[,;\t|"\r\n\ufeff]', file.readline(10_000).decode(errors="replace").casefold())
+    return (column or "text").casefold() in cells or (
+        "label" in cells and not any(c.startswith("p_") for c in cells)
+    )
+
+
 def _check_writable(path: Path) -> None:
     """Now, and not after the work is done."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Give --output the name of a file.")
     nearest = next(folder for folder in path.absolute().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise PermissionError(f"Cannot write in {nearest}. Choose another --output.")
+        raise PermissionError(f"Cannot write in {nearest}.")

@@ -80,7 +80,9 @@ class TopicLinear(CorrelatedLinear):
     def forward(self, inputs: Any) -> Tensor:
         self._check_width(inputs)
         if isinstance(inputs, Tensor) and inputs.layout == torch.strided:
-            return self._combine(inputs @ self.weight, self._standardize(inputs @ self.basis))
+            return self._combine(
+                inputs @ self.weight, self._standardize(inputs @ self.basis) @ self.loadings.T
+            )
         return super().forward(Bags.from_matrix(inputs, self.weight))
 
     def penalty(self) -> Tensor:

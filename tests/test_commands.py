@@ -99,12 +99,31 @@ def test_predict_gives_a_row_per_row_whatever_the_batches(folder, capsys, monkey
 
 @pytest.mark.parametrize(
     ("name", "content", "n_rows"),
-    [("a.txt", "w1 w2\n\nw3, w4\n", 3), ("a.csv", "text\n", 0), ("b.csv", 'text\nw1\n""\nNA\n', 3)],
+    [
+        ("a.txt", "w1 w2\n\nw3, w4\n", 3),
+        ("a.csv", "text\n", 0),
+        ("b.txt", "id\ttext\n1\tw1\n", 1),
+        ("b.csv", 'text\nw1\n""\nNA\n', 3),
+    ],
 )
 def test_predict_takes_lines_and_single_columns(folder, capsys, name, content, n_rows):
     (folder / name).write_text(content)
     main(["predict", str(folder / "m.ldareg"), str(folder / name), "--top-topics", "1"])
     assert len(read(capsys.readouterr().out)) == n_rows
+
+
+def test_predict_takes_a_folder_of_documents_and_names_each(folder, tmp_path, capsys):
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("w1\nw2")
+    main(["predict", str(folder / "m.ldareg"), str(tmp_path)])
+    assert read(capsys.readouterr().out)["id"].tolist() == ["a.txt", "b.txt"]
+
+
+@pytest.mark.parametrize("groups", [lambda labels: labels, lambda labels: np.arange(60) % 3])
+def test_a_few_groups_give_a_model_and_no_interval(planted, topics, groups):
+    texts, labels = planted.sample(60, seed=2)
+    table = pd.DataFrame({"text": texts, "label": labels % 3, "group": groups(labels % 3)})
+    assert "3 groups are too few" in repr(fit_table(table, topics, hidden_size=4, max_epochs=2))
 
 
 @pytest.mark.parametrize("problem", [KeyboardInterrupt, OSError])
@@ -170,6 +189,7 @@ def test_a_second_fit_takes_saved_topics_and_leaves_the_first_report(folder, top
         ("fit t.csv --output x --topics m.ldareg --hidden-size 99999999", "GB are free. Lower hidden_size"),
         ("predict cut.ldareg t.csv", "truncated"),
         ("predict m.ldareg t.csv --output t.csv", "left alone"),
+        ("predict m.ldareg t.csv --output one.csv", "left alone"),
         ("predict m.ldareg t.csv --text body", "no column 'body'"),
     ],
 )

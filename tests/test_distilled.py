@@ -120,6 +120,13 @@ def test_it_is_a_transformer_in_a_pipeline(planted, topics):
     assert list(pipeline[-1].feature_names_in_) == list(pipeline[0].get_feature_names_out())
 
 
+def test_a_callers_torch_modes_and_a_generator_change_nothing(students, topics, texts):
+    student = clone(students["unrolled"])
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert_allclose(student.fit_transform(iter(texts[:400])), students["unrolled"].transform(texts[:400]))
+        assert predict_logits(student.network_, Samples(topics.count_matrix(texts))).isfinite().all()
+
+
 def test_a_bare_phi_with_zeros_can_teach(planted, texts):
     student = DistilledLDA(Topics(planted.phi, planted.vocabulary), random_state=0).fit(texts)
     assert student.kl_ < 0.01

@@ -102,7 +102,7 @@ def test_windows_and_merging_are_parameters(tmp_path):
     [
         ({"labevents": None}, "missing: labevents.csv"),
         ({"d_labitems": "itemid,name\n1,a"}, "label"),
-        ({"admissions": "subject_id,hadm_id,admittime,dischtime\n1,1,soon,later"}, "soon"),
+        ({"admissions": "subject_id,hadm_id,admittime,dischtime\n1,1,soon,later"}, 'column "admittime"'),
     ],
 )
 def test_a_faulty_folder_gets_one_line(tmp_path, change, message):
@@ -110,6 +110,7 @@ def test_a_faulty_folder_gets_one_line(tmp_path, change, message):
     with pytest.raises((ValueError, FileNotFoundError), match=message) as caught:
         load_records(write_mimic(tmp_path, tables))
     assert "\n" not in str(caught.value)
+    assert "soon" not in str(caught.value)
 
 
 def test_a_truncated_download_is_not_read_as_a_shorter_table(tmp_path):
@@ -162,7 +163,19 @@ def test_ties_between_labels_break_by_code_whatever_the_order_of_rows(long_table
     assert len(load_records(tmp_path / "shuffled.csv").labels) == 4  # the others have one patient each
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y 00:00", "%d %b %Y", "%Y/%m/%d"])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y 00:00",
+        "%d %b %Y",
+        "%Y/%m/%d",
+        "%Y-%m-%dT00:00:00+01:00",
+        "%Y%m%d",
+        "%d %m %Y",
+    ],
+)
 def test_a_long_table_reads_alike_as_users_save_it(long_table, records, tmp_path, spelling):
     messy = long_table.assign(
         time=long_table["time"].dt.strftime(spelling), kind=long_table["kind"].str.title()
@@ -175,7 +188,14 @@ def test_a_long_table_reads_alike_as_users_save_it(long_table, records, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("time", "message"), [("01/02/2020", "day/month"), ("17", "not a date"), ("soon", "not a date")]
+    ("time", "message"),
+    [
+        ("01/02/2020", "day/month"),
+        ("17", "'99' is not a date"),
+        ("14:05", "not a date"),
+        ("24/01/31", "two digits"),
+        ("soon", "not a date"),
+    ],
 )
 def test_unclear_times_are_refused(tmp_path, time, message):
     (tmp_path / "t.csv").write_text(f"patient,time,code,description\n1,{time},a,b\n")
@@ -183,6 +203,51 @@ def test_unclear_times_are_refused(tmp_path, time, message):
         load_records(tmp_path / "t.csv")
 
 
+def visits(tmp_path, rows, **options):
+    lines = [f"{patient},{row}" for patient in "pq" for row in ["2024-01-01,I10,early,diagnosis,a", *rows]]
+    (tmp_path / "t.csv").write_text("\n".join(["patient,time,code,description,Type,visit_id", *lines]))
+    return load_records(tmp_path / "t.csv", test_fraction=0, **ANYTHING, **options)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "2024-02-01 09:00,N18,kidney,Secondary diagnosis,b",
+        "2024-02-01 09:00,N18,kidney,condition,NULL",
+        "2024-02-01T19:30-05:00,N18,kidney,dx,",
+        "2024-02-01 09:00,39.95,dialysis,proc,b",
+    ],
+)
+def test_a_visits_own_codes_stay_out_however_they_are_written(tmp_path, row):
+    records = visits(tmp_path, ["2024-02-01 12:00,E11,diabetes,diagnosis,b", row])
+    assert windows(records, "visit b") == {3: {"diagnosis: early": 1}}
+    assert len(records.train.events) == 2
+
+
+def test_at_admission_nothing_of_the_visit_is_seen(tmp_path):
+    rows = ["2024-02-01 12:00,1,x,lab,b", "2024-02-01 08:00,2,x,drug,", "2024-02-03,3,x,drug,"]
+    records = visits(tmp_path, [*rows, "2024-02-05,E11,diabetes,diagnosis,b"], at="admission")
+    assert windows(records, "visit b") == {3: {"diagnosis: early": 1}}
+
+
+def test_icd_codes_with_no_version_keep_to_one_era_and_lose_their_status_codes(tmp_path):
+    codes = [
+        "2024-02-01,E11.9,,dx,b",
+        "2024-02-01,Z79.4,,dx,b",
+        "2024-03-01,E119,,dx,c",
+        "2024-03-09,401.9,,dx,d",
+    ]
+    assert visits(tmp_path, codes).labels[["code", "stays"]].to_numpy().tolist() == [["E119", 4], ["I10", 2]]
+
+
+def test_a_table_without_a_header_is_not_quoted(tmp_path):
+    (tmp_path / "t.csv").write_text("MRN123,2024-01-01,B20,HIV\n")
+    with pytest.raises(ValueError, match="no column") as caught:
+        load_records(tmp_path / "t.csv")
+    assert "MRN" not in str(caught.value)
+
+
+@pytest.mark.filterwarnings("ignore:With no column")
 def test_four_columns_are_enough_and_a_days_own_codes_stay_out(long_table, tmp_path):
     long_table[long_table["kind"] == "diagnosis"].drop(columns="kind").to_csv(tmp_path / "t.csv", index=False)
     records = load_records(tmp_path / "t.csv", test_fraction=0)
@@ -268,11 +333,9 @@ def test_the_demos_windows_equal_an_independent_query(demo, n_stays, at):
             for name, table in tables.items()
             if "subject_id" in table
         }
-        labs = (
-            own["labevents"]
-            .query("flag == 'abnormal'")
-            .filter(["charttime", *["storetime"] * (at == "admission")])
-        )
+        if at == "admission":
+            own = {name: table[table["hadm_id"] != stay] for name, table in own.items()}
+        labs = own["labevents"].query("flag == 'abnormal'").filter(["charttime", "storetime"])
         drugs = own["prescriptions"]
         starts = pd.to_datetime(drugs.filter(regex="^start").iloc[:, 0])
         night = starts + pd.Timedelta(days=1, milliseconds=-1)

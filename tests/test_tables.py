@@ -17,6 +17,7 @@ from ldareg_core import load_dataset, read_corpus, read_labelled
 from ldareg_core.data.archives import data_folder
 from ldareg_core.data.datasets import ARCHIVES
 from ldareg_core.data.export import as_csv
+from ldareg_core.data.tables import read_table
 
 ROWS = [
     ["NA", "007"],
@@ -27,6 +28,8 @@ ROWS = [
     ["好的 café", "NA"],
 ]
 CLEAN = pd.DataFrame(ROWS, columns=["text", "label"], dtype=object)
+
+pytestmark = pytest.mark.filterwarnings("ignore:Took this row", "ignore:.NA. is read")
 
 
 def saved(path, content):
@@ -127,6 +130,54 @@ def test_several_labels_per_row(tmp_path, name, content, label):
     assert labels.tolist() == [("a", "b"), ("a",), ("b",), ("b",), None]
 
 
+@pytest.mark.parametrize(
+    ("content", "columns", "expected"),
+    [
+        (
+            'text\tlabel\n"Great\tx\nbad\ty\n15"\tx\nok\ty\nEnd',
+            (),
+            [['"Great', "x"], ["bad", "y"], ['15"', "x"], ["ok", "y"], ["End", None]],
+        ),
+        (
+            '"label" "text"\n"1" "x" "a \\"b\\""\n"2" "y" "c"'.replace('" "', '"\t"'),
+            (),
+            [['a "b"', "x"], ["c", "y"]],
+        ),
+        (
+            "first\nsecond\na,x\nb,y\nc,x",
+            (1, 2),
+            [["first", None], ["second", None], ["a", "x"], ["b", "y"], ["c", "x"]],
+        ),
+        ("Great review,x\nb,y\nc,x", (1, 2), [["Great review", "x"], ["b", "y"], ["c", "x"]]),
+        ("Reviews, March\ntext,label\na,x\n\ufeffText,Label\nb,y", (1, 2), [["a", "x"], ["b", "y"]]),
+        ('text,label\na,1\nb,1.0\nc, "1"\nd,01', (), [["a", "1"], ["b", "1"], ["c", "1"], ["d", "01"]]),
+        ("text,label\na,\"['x', 'y']\"\nb,[]", (), [["a", ("x", "y")], ["b", ()]]),
+        (
+            "text,sport,news\na,1,1\nb,0,1\nc,0,0",
+            (1, [2, 3]),
+            [["a", ("sport", "news")], ["b", ("news",)], ["c", ()]],
+        ),
+    ],
+)
+def test_odd_files_lose_and_shift_nothing(tmp_path, content, columns, expected):
+    assert rows(saved(tmp_path / "t.csv", content), *columns) == expected
+
+
+@pytest.mark.parametrize(
+    "texts", [["Well, it was good"] * 3, ["a; b", "c; d", "e; f"], [*["plain"] * 40, "well, fine", "end"]]
+)
+def test_one_column_of_prose_is_not_cut_at_its_punctuation(tmp_path, texts):
+    path = saved(tmp_path / "t.csv", "\n".join(["text", *texts]))
+    assert list(read_corpus(path)) == [text for [text] in read_table(path, [1])] == texts
+
+
+def test_rs_missing_labels_can_be_named(tmp_path):
+    path = saved(tmp_path / "t.csv", "text,label\na,x\nb,NA\n")
+    with pytest.warns(match="--missing-label"):
+        assert rows(path)[1] == ["b", "NA"]
+    assert rows(path, missing_label="NA")[1] == ["b", None]
+
+
 def test_a_comma_inside_one_label_stays(tmp_path):
     path = saved(tmp_path / "t.csv", 'text,label\nt,"Yes, often"\nt,"Yes, once"\nt,No\n')
     assert read_labelled(path)["label"].tolist() == ["Yes, often", "Yes, once", "No"]
@@ -145,6 +196,8 @@ def test_a_comma_inside_one_label_stays(tmp_path):
         ("t.csv", "foo,bar\nbaz,qux", (1, 2), "--header or --no-header"),
         ("t.csv", "text,label\na,x|y\nb,x|z", (), "one label or several"),
         ("t.csv", "text,label\n" + "".join(f"x,text {n}\n" for n in range(30)), (), "30 different labels"),
+        ("t.csv", "text,a,b\nt,1,0\nt,0,NA", ("text", ["a", "b"]), "but also 'na'"),
+        ("t.csv", '"a","p"\n"a 15" screen","n"\n"b","p"', (1, 2), "line 2: a quotation mark"),
         ("t.csv", "text,label\n", (), "no rows"),
         ("t.csv", "\n\n", (), "is empty"),
         ("t.csv.gz", gzip.compress(b"text,label\n" * 999)[:40], (), "damaged"),

@@ -33,6 +33,12 @@ def read_corpus(
             if not known:
                 raise ValueError(f"The corpus is empty: {skipped}. Save them as .txt.")
             warnings.warn(f"{skipped}, and were left out.", stacklevel=2)
+        texts = [file for file in known if file.suffix not in TABLES]
+        if len(known) > len(texts) > 10 * (len(known) - len(texts)):
+            warnings.warn(
+                f"The tables in {source} were taken for lists of its documents, and left out.", stacklevel=2
+            )
+            known = texts
         by_line = len(known) == 1 if lines is None else lines
         for file in known:
             yield from filter(str.strip, _documents(file, text, encoding, by_line))
@@ -41,11 +47,13 @@ def read_corpus(
 def _documents(file: File, text: Column, encoding: str, by_line: bool) -> Iterator[str]:
     if file.suffix in _XML:
         yield from xml_articles(file)
-    elif file.suffix in TABLES:
+    elif file.suffix in TABLES or text is not None:
         yield from (cell for [cell] in file_rows(file, [text], Reading(encoding, is_corpus=True)))
     else:
         with file.text(encoding) as stream:
             top = stream.readline()
+            if "\0" in top:
+                raise UnicodeError
             if re.fullmatch(r"\.I \d+\s*", top):
                 yield from ohsumed_records(stream)
             elif by_line:

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -10,74 +10,97 @@ from typing import Any
 from ldareg_core.data.files import File
 
 SEPARATORS = ("\t", ",", ";", "|")
+ONE_COLUMN = "\x1f"  # a separator that no text holds
 MAX_CELL = 10_000_000  # characters
 SAMPLE = 1000  # the rows from which a layout is worked out
+_STANDARD: dict[str, Any] = {"quoting": csv.QUOTE_MINIMAL}
+_BACKSLASHED: dict[str, Any] = {"escapechar": "\\"}  # as R's write.table quotes
+_LITERAL: dict[str, Any] = {"quoting": csv.QUOTE_NONE}
 
 Row = list[str]
 
 
-def choose_separator(file: File, encoding: str, header_width: Callable[[list[Row]], int]) -> str:
-    """The one that gives the widest header with the wanted names, or else the most rows of one width."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+def choose_separator(file: File, encoding: str, merit: Callable[[list[Row]], float]) -> str:
+    """The one under which the first rows have the most `merit`; with none above zero, there is one column."""
     with file.text(encoding) as stream:
         lines = list(islice(stream, SAMPLE))
     if any("\0" in line for line in lines[:5]):
         raise ValueError(f"{file.name} is not {encoding} text. If it is UTF-16, pass --encoding utf-16-le.")
-
-    def merit(separator: str) -> tuple[int, float]:
-        merits = [(0, 0.0)]
-        for is_quoted in (True, False):
+    merits = dict.fromkeys(SEPARATORS, 0.0)
+    for separator in SEPARATORS:
+        for dialect in (_STANDARD, _BACKSLASHED, *[_LITERAL] * (separator == "\t")):
             with suppress(csv.Error):
-                rows = [row for row in _parse(lines, separator, is_quoted, strict=False) if any(row)]
-                widths = Counter(map(len, rows))
-                share = max((n / len(rows) for width, n in widths.items() if width > 1), default=0)
-                merits.append((header_width(rows), round(share, 1) if share >= 0.8 else 0))
-        return max(merits)
-
-    by_name = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix, "\t")
-    # Prose has commas of its own, but no tabs.
-    return max(
-        SEPARATORS, key=lambda each: (found := merit(each), each == "\t" and found[1] > 0, each == by_name)
-    )
+                if rows := [row for row in _reader(lines, separator, dialect, strict=False) if any(row)]:
+                    merits[separator] = max(merits[separator], merit(rows))
+    best = max(merits, key=merits.__getitem__)  # of equals the first: prose has commas, but no tabs
+    return best if merits[best] else ONE_COLUMN
 
 
 def delimited_rows(file: File, encoding: str, separator: str) -> Iterator[tuple[int, Row]]:
     """Each row with the number of its first line."""
-    is_quoted = _is_quoted(file, encoding, separator)
+    dialect = _choose_dialect(file, encoding, separator)
     with file.text(encoding) as stream:
-        reader, line = _parse(stream, separator, is_quoted), 1
+        reader, line = _reader(stream, separator, dialect), 1
         for row in reader:
             yield line, row
             line = reader.line_num + 1
 
 
-def _is_quoted(file: File, encoding: str, separator: str) -> bool:
+def _choose_dialect(file: File, encoding: str, separator: str) -> dict[str, Any]:
     """Many files are written without quoting, and in them a text's own quotation mark would swallow rows."""
-    widths: Counter[int] = Counter()
+    widths, quoted_widths = Counter[int](), Counter[int]()
+    has_backslashes = False
     with file.text(encoding) as stream:
-        for line in stream:
+        for line in filter(str.strip, stream):
             if len(line) > MAX_CELL:
                 raise ValueError(f"{file.name} has a line of over {MAX_CELL:,} characters, the limit.")
-            if separator in line or (widths and line.strip()):  # a title does not count
-                widths[line.count(separator)] += 1
-    is_a_row_per_line = len(widths) <= 1 and (separator == "\t" or bool(widths))
+            widths[width := line.count(separator)] += 1
+            has_backslashes = has_backslashes or '\\"' in line
+            if line.startswith('"') or f'{separator}"' in line:
+                quoted_widths[width] += 1
+    if not quoted_widths:
+        return _LITERAL
+    usual = widths.most_common(1)[0][0]
+    for dialect in [_STANDARD, *[_BACKSLASHED] * has_backslashes]:
+        if (line_number := _first_fault(file, encoding, separator, dialect, usual)) is None:
+            return dialect
+    # Taken literally, each line that opens a quotation must be a whole row, and such lines the exception.
+    if set(quoted_widths) == {usual} and quoted_widths.total() <= max(widths.total() / 2, 1):
+        return _LITERAL
+    raise ValueError(
+        f"{file.name}, line {line_number}: a quotation mark opens a cell and does not close it. "
+        'Inside a quoted cell, write " as "".'
+    )
+
+
+def _first_fault(
+    file: File, encoding: str, separator: str, dialect: dict[str, Any], usual: int
+) -> int | None:
+    """The line from which quoting fails, or swallows lines that are whole tab-separated rows."""
+    lines: list[str] = []
+
+    def remembered(line: str) -> str:
+        lines.append(line)
+        return line
+
     with file.text(encoding) as stream:
-        reader, done, swallows_rows = _parse(stream, separator, True), 0, False
+        reader, done = _reader(map(remembered, stream), separator, dialect), 0
         try:
-            for row in reader:
-                if separator == "\t" and reader.line_num > done + 1:
-                    swallows_rows |= is_a_row_per_line and any("\t" in cell for cell in row)
+            for _ in reader:
+                if (
+                    len(lines) > 1
+                    and separator == "\t"
+                    and usual
+                    and all(line.count("\t") == usual for line in lines)
+                ):
+                    return done + 1
                 done = reader.line_num
+                lines.clear()
         except csv.Error:
-            if separator == "\t" or is_a_row_per_line:
-                return False
-            raise ValueError(
-                f"{file.name}, line {done + 1}: a quotation mark opens a cell and does not close it. "
-                'Inside a quoted cell, write " as "".'
-            ) from None
-    return not swallows_rows
+            return done + 1
+    return None
 
 
-def _parse(lines: Iterable[str], separator: str, is_quoted: bool, strict: bool = True) -> Any:
-    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
+def _reader(lines: Any, separator: str, dialect: dict[str, Any], strict: bool = True) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    return csv.reader(lines, delimiter=separator, strict=strict, **dialect)

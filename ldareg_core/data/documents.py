@@ -276,6 +276,6 @@ def checked_counts(data: Any, n_words: int) -> sparse.csr_array:
         matrix = sparse.csr_array(
             data if sparse.issparse(data) else np.asarray(data, np.float32), dtype=np.float32
         )
-    if not (matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) < np.inf):
-        raise ValueError("Counts must be finite and not negative.")
+    if not (matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) <= 1e9):
+        raise ValueError("Counts must be finite and not negative, and at most a billion.")
     return matrix

@@ -51,6 +51,7 @@ class File:
         """Lines end at CR or LF alone, and keep their ends."""
         try:
             codec = codecs.lookup(encoding).name
+            "".encode(codec)  # hex and its like are codecs too
         except LookupError:
             raise ValueError(f"--encoding {encoding} is not a known encoding.") from None
         try:
@@ -58,8 +59,8 @@ class File:
                 yield io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec, newline="")
         except UnicodeError:
             raise ValueError(
-                f"{self.name} is not {encoding} text. Name its encoding with --encoding "
-                "(encoding= in Python), such as cp1252 or utf-16."
+                f"{self.name} is not {encoding} text. Name its encoding with --encoding or "
+                "--corpus-encoding (encoding= in Python), such as cp1252 or utf-16."
             ) from None
 
 

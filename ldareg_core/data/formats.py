@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator
-from itertools import chain, count, islice
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from ldareg_core.data.delimited import SAMPLE
@@ -23,6 +24,8 @@ class Several(str):
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
     if isinstance(value, list | tuple):
         items = tuple(map(as_text, value))
         cell = Several("; ".join(items))
@@ -58,13 +61,17 @@ def _sheet_rows(book: Any, name: str, has_merges: bool) -> list[list[str]]:
     return rows
 
 
-def json_rows(file: File, encoding: str) -> Rows:
-    """The keys of the first records make the header."""
-    records = _json_records(file, encoding)
-    first = list(islice(records, SAMPLE))
-    names = {normalize(key): key for _, record in first for key in record}
+def json_rows(file: File, encoding: str, wanted: Sequence[str]) -> Rows:
+    """The keys of the first records make the header; as many as it takes to meet the `wanted` ones."""
+    names: dict[str, str] = {}
+    for n, (_, record) in enumerate(_json_records(file, encoding)):
+        if record and all(isinstance(value, dict) for value in record.values()):
+            raise ValueError(f"{file.name} holds columns, not records. In pandas, use orient='records'.")
+        names |= {normalize(key): key for key in record}
+        if n >= SAMPLE and all(normalize(name) in names for name in wanted):
+            break
     yield 0, list(names.values())
-    for line, record in chain(first, records):
+    for line, record in _json_records(file, encoding):
         values = {normalize(key): value for key, value in record.items()}
         yield line, [as_text(values.get(name)) for name in names]
 
@@ -85,7 +92,11 @@ def parquet_rows(file: File) -> Rows:
 
 def normalize(name: str) -> str:
     """What is left of a name or label when case and stray spaces do not count."""
-    return " ".join(name.split()).casefold()
+    return tidy(name).casefold()
+
+
+def tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").replace("\u200b", "").split())
 
 
 def _json_records(file: File, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:

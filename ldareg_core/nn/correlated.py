@@ -53,8 +53,9 @@ class CorrelatedLinear(SparseLinear):
         return replace(samples, projected=self._project(Bags.from_matrix(samples.matrix, self.basis)))
 
     def forward(self, bags: Bags) -> Tensor:
-        projected = self._project(bags) if bags.projected is None else bags.projected
-        return self._combine(self._product(bags), projected)
+        if bags.projected is None:
+            return self._combine(self._product(bags), self._project(bags) @ self.loadings.T)
+        return self._combine(self._product(bags), linear(bags.projected, self.loadings))
 
     def _project(self, bags: Bags) -> Tensor:
         if not self.basis.numel():
@@ -64,8 +65,8 @@ class CorrelatedLinear(SparseLinear):
     def _standardize(self, projected: Tensor) -> Tensor:
         return (projected - self.center).mul_(self.basis_scale)
 
-    def _combine(self, words: Tensor, projected: Tensor) -> Tensor:
-        return torch.addcmul(linear(projected, self.loadings) + self.bias, self.word_scale, words)  # (..., I)
+    def _combine(self, words: Tensor, topics: Tensor) -> Tensor:
+        return torch.addcmul(topics + self.bias, self.word_scale, words)  # (..., I)
 
     @torch.no_grad()
     def unfolded(self) -> tuple[Tensor, Tensor, Tensor]:

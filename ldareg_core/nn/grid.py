@@ -59,14 +59,21 @@ class GridTrainer(Trainer):
     def __init__(self, members: Sequence[Trainer]) -> None:
         self._members, n_runs, lead = members, len(members), members[0]
         self._priors: list[Any] = [member.prior for member in members]
-        shapes = {(member.network.architecture, member.steps_per_epoch) for member in members}
+        shapes = {
+            (
+                m.network.architecture,
+                m.steps_per_epoch,
+                *((g.learning_rate, g.weight_decay) for g in m.update.groups),
+            )
+            for m in members
+        }
         if (
             len(shapes) > 1
             or not isinstance(lead.network, MLP)
             or not all(isinstance(p, LDARegularizer) for p in self._priors)
         ):
             raise ValueError(
-                "A grid takes MLPs of one shape under the paper's prior, with epochs of equal length."
+                "A grid takes MLPs under the paper's prior, alike in shape, rates and length of epoch."
             )
         network = Stacked([member.network for member in members])
         first, later = lead.update.groups

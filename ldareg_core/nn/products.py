@@ -17,7 +17,7 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
 
 
 def linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    """`inputs @ weight.T`, under autograd."""
+    """`inputs @ weight.T`, for the training loop alone: it has first derivatives and no more."""
     if inputs.requires_grad or not _suits_onednn(inputs, weight.T):
         return inputs @ weight.mT
     return _OfFixedInputs.apply(inputs, weight)

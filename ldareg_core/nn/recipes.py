@@ -45,16 +45,6 @@ class Recipe:
     device: torch.device | str = "cpu"
     seed: int = 0
 
-    def bytes_needed(self, samples: Samples, n_folds: int) -> int:
-        """Roughly, at the peak: each fold's weights with their moments, Ψ, XΨ and the logits."""
-        shape, n_models = self.architecture, n_folds + 1 if self.prior == "correlated" else 1
-        n_weights = (
-            shape.n_neurons * (shape.n_features + shape.hidden_size * shape.n_layers)
-            + shape.hidden_size * shape.n_outputs
-        )
-        projections = 600 * (3 * shape.n_features + 2 * len(samples)) * (self.prior == "correlated")
-        return 4 * ((3 * n_models + 4) * n_weights + projections + 10 * len(samples) * shape.n_outputs)
-
     def published(
         self,
         samples: Samples,

@@ -99,6 +99,18 @@ def _without_denormals() -> Iterator[None]:
         torch.set_flush_denormal(was_flushing)
 
 
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """A caller's autocast would change the results, and its inference mode would forbid gradients."""
+    with (
+        torch.inference_mode(False),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
+
+
+@plain_torch()
 @torch.no_grad()
 def predict_logits(network: SparseNetwork, samples: Samples) -> Tensor:
     """In float64 on the CPU."""

@@ -1,4 +1,7 @@
-"""Macro AUC with intervals that resample whole groups, such as patients."""
+"""Macro AUC with intervals that resample whole groups, such as patients.
+
+It is the Bayesian bootstrap (Rubin 1981): no weight is zero, so every resample scores the same labels.
+"""
 
 from collections.abc import Mapping
 
@@ -19,7 +22,7 @@ def resampled_auc(
     n_units, rng, parts = units.max() + 1, np.random.default_rng(seed), []
     size = max(_CELLS_AT_A_TIME // len(units), 1)
     for first in range(0, N_RESAMPLES + 1, size):
-        draws = rng.multinomial(n_units, np.full(n_units, 1 / n_units), min(size, N_RESAMPLES + 1 - first))
+        draws = rng.exponential(size=(min(size, N_RESAMPLES + 1 - first), n_units))
         if not first:
             draws[0] = 1
         weights = np.ascontiguousarray(draws.T[units], dtype=np.float32)
@@ -41,7 +44,7 @@ def macro_auc(truth: NDArray, scores: NDArray, weights: NDArray) -> NDArray:
         )
         wins = (positives * (negatives.cumsum(axis=0) - negatives / 2)).sum(axis=0, dtype=np.float64)
         pairs = positives.sum(axis=0, dtype=np.float64) * negatives.sum(axis=0, dtype=np.float64)
-        total += wins / np.maximum(pairs, 1)
+        total += wins / np.maximum(pairs, 1e-30)
         n_defined += pairs > 0
     return np.where(n_defined > 0, total / np.maximum(n_defined, 1), np.nan)
 

@@ -69,7 +69,7 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Ite
     values = targets.values.numpy()
     varying = np.flatnonzero(values.std(axis=0) > 0)
     problems = (
-        [(values.argmax(axis=1), varying)]
+        [(values.argmax(axis=1), varying)] * (len(varying) > 1)
         if targets.softmax
         else [(values[:, j], np.array([j])) for j in varying]
     )
@@ -80,6 +80,8 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Ite
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 scores = model.set_params(C=c).fit(train, y).decision_function(test)
             scores = torch.from_numpy(scores).double().reshape(len(logits), -1)
+            if len(columns) == 2:  # scikit-learn gives one logit for two classes
+                scores = torch.cat([-scores, scores], dim=1) / 2
             # A softmax's logits have an arbitrary level; give them that of the base rates.
             logits[:, columns] = scores + logits[:, columns].mean() if targets.softmax else scores
         yield logits

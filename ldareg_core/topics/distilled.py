@@ -18,7 +18,7 @@ from ldareg_core.data.tokenizer import TokenizerLike
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.networks import SparseNetwork
 from ldareg_core.nn.students import DNN, PUBLISHED, Unrolled
-from ldareg_core.nn.training import predict_logits, resolve_device
+from ldareg_core.nn.training import plain_torch, predict_logits, resolve_device
 from ldareg_core.storage import Arrays, StrPath, nest, unnest, write_model
 from ldareg_core.topics.inference import in_lanes, infer_unrolled, over_documents
 from ldareg_core.topics.model import Topics
@@ -61,6 +61,7 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    @plain_torch()
     def fit(self, X: Any, y: Any = None) -> Self:
         """`X` should be like the texts to come. It needs no labels, and may be the teacher's own corpus."""
         self._check_settings()
@@ -89,6 +90,11 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         self._adopt(teacher, *taught)
         self.kl_ = -self.score(held_out)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
+        self._check_settings()
+        counts = self.topics.count_matrix(X)  # once, since `X` may be a generator
+        return self.fit(counts).transform(counts)
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         """θ(d), in rows that sum to 1. A text with no known word gets the prior."""

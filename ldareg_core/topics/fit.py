@@ -78,9 +78,9 @@ def fit_topics(
     counts = counts[np.diff(counts.indptr) > 0]
     sizes = _chain_sizes(n_topics, counts.shape[0])
     check_memory(
-        32 * len(words) * (sum(sizes) + 256 * vectors),
+        32 * len(words) * (sum(sizes) + 256 * vectors) + 10 * len(sizes) * counts.data.sum(dtype=float),
         f"Fitting {sum(sizes)} topics over {len(words):,} words",
-        "Lower n_topics or max_words (--n-topics, --max-words).",
+        "Lower n_topics or max_words (--n-topics, --max-words), or use less text.",
     )
 
     rng = make_rng(random_state)

@@ -1,6 +1,7 @@
 """Variational inference of documents' topic mixtures (Blei et al. 2003), each document on its own."""
 
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -16,7 +17,13 @@ from scipy.special import digamma
 from ldareg_core.topics.draw import LANES
 
 _CELLS_PER_THREAD = 60_000  # counting each pass; less work is not worth a thread
-_cpu_count = cache(joblib.cpu_count)
+
+
+@cache
+def _cpu_count() -> int:
+    """Within `OMP_NUM_THREADS`, by which parallel trials are each given their share."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(joblib.cpu_count(), int(limit)) if limit.isdecimal() else joblib.cpu_count()
 
 
 def word_factors(phi: NDArray, pseudo_counts: NDArray | None) -> NDArray[np.float32]:
@@ -127,7 +134,7 @@ def infer_unrolled(
                 before[k], now[k] = now[k], weights[k] * sums[k]
             for k in range(width):
                 lifted, damping = now[k] + knobs[layer, 0, k], knobs[layer, 3, k]
-                kept = lifted * lifted / (lifted + knobs[layer, 1, k] + knobs[layer, 2, k] * even)
+                kept = lifted * (lifted / (lifted + knobs[layer, 1, k] + knobs[layer, 2, k] * even))
                 trend = one + knobs[layer, 4, k] * (now[k] + damping) / (before[k] + damping)
                 weights[k] = kept * trend + knobs[layer, 5, k]
         scale = 1 / weights[:n_topics].astype(np.float64).sum()

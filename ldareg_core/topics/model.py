@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ldareg_core.checks import check_integer, check_phi, make_rng
+from ldareg_core.checks import check_integer, check_number, check_phi, make_rng
 from ldareg_core.data.documents import checked_counts, read_documents
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
 from ldareg_core.storage import Arrays, StrPath, write_model
@@ -151,6 +151,7 @@ class Topics:
     def transform(self, texts: Any, *, max_iter: int = 100, tol: float = 1e-3) -> NDArray[np.float64]:
         """θ(d) by variational inference from a fixed start. A text with no known word gets the prior."""
         check_integer("max_iter", max_iter)
+        check_number("tol", tol)
         counts = self.count_matrix(texts)
         mixtures = [
             over_documents(

@@ -55,18 +55,24 @@ class Outcome:
             if self.is_own_corpus
             else repr(classifier.coverage_),
         ]
+        counts = table["label"].explode().value_counts()
+        if len(lone := counts.index[counts == 1]):
+            parts.append(f"These labels have one example each: {', '.join(map(repr, lone[:10]))}.")
         if validation is None:
-            return [
-                *parts,
-                f"Not cross-validated. That takes {MIN_LABELS} labels that can be split into folds.",
-            ]
+            return [*parts, f"Not cross-validated. That takes {MIN_LABELS} labels and two usable folds."]
+        n_unscored = len(table) - n_blank - len(validation.rows)
         parts += [
-            f"Cross-validated: {validation.n_folds} folds, {len(validation.rows):,} texts, 95% intervals.",
-            validation.scores(),
+            f"Cross-validated: {validation.n_folds} folds, {len(validation.rows):,} texts, 95% intervals."
+            + f" The other {n_unscored:,} could not be held out from their groups or classes."
+            * bool(n_unscored),
+            validation.scores().dropna(axis=1),
             validation.per_class(),
             validation.verdict(),
-            "Against TF-IDF: {:+.2f} ({:+.2f} to {:+.2f}).".format(*validation.lead_over(BASELINE)),
         ]
+        if validation.has_intervals:
+            parts.append(
+                "Against TF-IDF: {:+.2f} ({:+.2f} to {:+.2f}).".format(*validation.lead_over(BASELINE))
+            )
         if len(self.thresholds):
             parts += [
                 "Saved thresholds. They were chosen on these same predictions, so leave a margin:",
@@ -127,6 +133,7 @@ def fit_table(
             raise ValueError(
                 "The corpus shares no word with the labelled texts. Is it the right file and column?"
             )
+        classifier.check_size(min(len(documents.words), 30_000), len(texts), len(coding.classes))
         topics = fit_topics(documents, random_state=random_state, **topic_options or {})
         if candidates.empty:
             candidates = pd.DataFrame({"text": sample}, dtype=object).query("text not in @texts")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.data.files import open_files
+from ldareg_core.data.formats import normalize
 from ldareg_core.data.labels import Labels
-from ldareg_core.data.tables import Column, Reading, read_table
+from ldareg_core.data.tables import Column, Layout, Reading, read_table
 from ldareg_core.storage import StrPath
 
 _ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000
@@ -81,7 +82,7 @@ def stream_predictions(
     for batch in _batches(_rows(source, text, id, reading)):
         texts = [row[0] for row in batch]
         table = predict_table(classifier, texts, n_topics)
-        if id is not None:
+        if id is not None or (batch and len(batch[0]) > 1):
             table.insert(0, "id", [row[1] for row in batch])
         n_blank += sum(not text.strip() for text in texts)
         yield table
@@ -101,12 +102,28 @@ def spelled(coding: Labels, chosen: NDArray[np.bool_]) -> list[str]:
 
 
 def _rows(source: StrPath, text: Column, id: Column, reading: Reading) -> Iterator[Sequence[str]]:
+    """A row's text, then its id if it has one. Unless told otherwise, plain text is not read as a table."""
     with open_files(source) as files:
-        if text is None and id is None and [file.suffix for file in files] == [".txt"]:
-            with files[0].text(reading.encoding) as lines:
-                yield from ([line] for line in lines)
-            return
-    yield from read_table(source, ["text" if text is None else text, *([] if id is None else [id])], reading)
+        is_plain = text is None and id is None and reading == Reading(reading.encoding)
+        if is_plain and files and all(file.suffix in (".txt", ".md") for file in files):
+            for file in files:
+                with file.text(reading.encoding) as stream:
+                    if file.name != str(source):
+                        yield stream.read(), file.name.removeprefix(f"{source}/")
+                    elif "text" not in map(normalize, (first := stream.readline()).split("\t")):
+                        yield from ([line] for line in chain([first] * bool(first), stream))
+                    else:
+                        break
+            else:
+                return
+    layouts: list[Layout] = []
+    yield from read_table(
+        source, ["text" if text is None else text, *[id] * (id is not None)], reading, layouts=layouts
+    )
+    if id is None and (n_blank := sum(layout.n_blank for layout in layouts)):
+        warnings.warn(
+            f"{n_blank:,} blank rows got no row in the output. To match rows up, pass --id.", stacklevel=2
+        )
 
 
 def _batches(rows: Iterable[Sequence[str]]) -> Iterator[list[Any]]:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.data.documents import read_documents
 from ldareg_core.data.labels import Labels
-from ldareg_core.data.splits import validation_splits
+from ldareg_core.data.splits import validation_folds, validation_splits
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.nn.evidence import duplicate_ids
 from ldareg_core.studies.bootstrap import interval_of, resampled_auc
@@ -25,6 +25,7 @@ from ldareg_core.studies.variants import predict_test
 
 OURS, NO_CORPUS, BASELINE = "with the corpus", "without the corpus", "TF-IDF + linear"
 MIN_LABELS = 20
+_MIN_UNITS = 10  # groups, for an interval to mean anything
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class Validation:
     @cached_property
     def _resampled(self) -> pd.DataFrame:
         outputs = {name: self.coding.outputs(each) for name, each in self.probabilities.items()}
-        return resampled_auc(self.coding.outputs(self.truth), outputs, self.units)
+        table = resampled_auc(self.coding.outputs(self.truth), outputs, self.units)
+        return table if self.has_intervals else table[:1]
+
+    @property
+    def has_intervals(self) -> bool:
+        return len(set(self.units)) >= _MIN_UNITS
 
     def scores(self) -> pd.DataFrame:
         rows = {}
@@ -63,6 +69,8 @@ class Validation:
         return interval_of(100 * (self._resampled[OURS] - self._resampled[other]))
 
     def verdict(self) -> str:
+        if not self.has_intervals:
+            return f"Cannot tell whether the corpus helped: {len(set(self.units))} groups are too few."
         mean, low, high = self.lead_over(NO_CORPUS)
         # Under a twentieth of a point, a difference is no reason for anything.
         is_clear = abs(mean) >= 0.05 and (low > 0 or high < 0)
@@ -107,12 +115,8 @@ def cross_validate(
     splits = validation_splits(
         duplicates, groups, truth, 1 / n_folds, np.random.default_rng(seed), every_fold=True
     )
-    splits = [
-        (train, test)
-        for train, test in splits
-        if truth[train].any(axis=0).sum() > 1 and len(set(units[train])) > 1
-    ]
-    if not splits:
+    splits = [split for split in splits if _can_teach(truth[split[0]], units[split[0]])]
+    if not splits or not truth[np.concatenate([test for _, test in splits])].std(axis=0).any():
         return None
     models = {OURS: classifier, NO_CORPUS: clone(classifier).set_params(topics=None, terms=())}
     if classifier.prior != "correlated":
@@ -136,3 +140,8 @@ def cross_validate(
         units[rows],
         len(splits),
     )
+
+
+def _can_teach(truth: NDArray, units: NDArray) -> bool:
+    """It takes two classes, and something for each model to hold out in turn."""
+    return truth.any(axis=0).sum() > 1 and bool(validation_folds(units, truth, 0.2, np.random.default_rng(0)))

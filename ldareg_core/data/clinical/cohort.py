@@ -2,7 +2,7 @@
 
 stays (patient, stay, admitted, discharged)
 codes (patient, stay, kind, version, code): diagnoses and procedures, which are assigned at discharge
-events (patient, stay, kind, version, code, time, known, is_date): all else; `known` is when it was recorded
+events (patient, stay, kind, version, code, time, is_date): all else, at the time when it became known
 descriptions (kind, version, code, description): the commonest of each code counts
 
 `version` is the ICD version, or 0. Every value from the user is a bound parameter.
@@ -37,6 +37,8 @@ class Rules:
         for name, value in vars(self).items():
             if name.startswith(("n_", "min_", "window_")):
                 check_integer(name, value)
+        if self.icd_version not in (None, 9, 10, 11):
+            raise ValueError(f"icd_version must be 9, 10 or 11, got {self.icd_version!r}.")
         if not 0 <= self.test_fraction < 1:
             raise ValueError(f"test_fraction must be at least 0 and under 1, got {self.test_fraction!r}.")
 
@@ -105,7 +107,7 @@ class Cohort:
         """)
 
     def _gather_events(self) -> None:
-        self._run(f"""
+        self._run("""
             CREATE TABLE timed AS
             SELECT person, is_test, stay, kind, version, code, true AS is_code, discharged AS time
             FROM all_codes JOIN people USING (patient) LEFT JOIN all_stays USING (patient, stay)
@@ -113,7 +115,7 @@ class Cohort:
             SELECT person, is_test, stay, kind, version, code, false, CASE
                 -- A bare date counts at the end of its day, unless its own stay ended earlier that day.
                 WHEN is_date THEN if(discharged::DATE = time::DATE, discharged, end_of_day(time))
-                ELSE {"time" if self._rules.at == "discharge" else "known"} END
+                ELSE time END
             FROM events JOIN people USING (patient) LEFT JOIN all_stays USING (patient, stay);
 
             CREATE TABLE dictionary AS
@@ -197,7 +199,7 @@ class Cohort:
             FROM timed t JOIN known_codes USING (kind, version, code) JOIN features USING (merged)
                 JOIN samples s USING (person)
             WHERE (time < cutoff OR (time = cutoff AND $at_discharge AND NOT is_code))
-                AND NOT (is_code AND t.stay = s.stay) AND age < $n_windows
+                AND (t.stay IS DISTINCT FROM s.stay OR ($at_discharge AND NOT is_code)) AND age < $n_windows
             GROUP BY ALL
             """,
             span=rules.window_days * 86_400 * 10**6,

@@ -41,8 +41,10 @@ class Literature:
     @property
     def coverage(self) -> pd.DataFrame:
         """By kind of feature."""
-        table = (
-            (self.matches["articles"] > 0).groupby(self.matches["kind"]).agg(features="size", matched="sum")
+        is_matched = self.matches["articles"] > 0
+        table = is_matched.groupby(self.matches["kind"]).agg(features="size", matched="sum")
+        table["by a broader wording"] = (
+            (is_matched & self.matches["is_broader"]).groupby(self.matches["kind"]).sum()
         )
         return table.assign(share=table["matched"] / table["features"])
 
@@ -121,6 +123,7 @@ def match_literature(
     tokens, ends = np.repeat(names[counts.indices], counts.data), np.cumsum(counts.sum(axis=1))
     matches = features[["name", "kind"]].assign(
         wording=[" ".join(phrase) for phrase in best],
+        is_broader=[bool(each) and phrase != each[0] for phrase, each in zip(best, wordings, strict=True)],
         articles=np.bincount(counts.indices, minlength=len(names)),
     )
     shown = [

@@ -63,7 +63,7 @@ def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratc
         else "9 AS version, trim(icd9_code) AS code"
     )
     # A result is not known until it is stored. MIMIC-III has no such time, and only the date of a drug.
-    lab_known = "greatest(charttime::TIMESTAMP, storetime::TIMESTAMP)" if is_iv else "charttime::TIMESTAMP"
+    lab_time = "greatest(charttime::TIMESTAMP, storetime::TIMESTAMP)" if is_iv else "charttime::TIMESTAMP"
     drug_time = "starttime::TIMESTAMP" if is_iv else "startdate::TIMESTAMP"
     drug_is_date = f"{drug_time}::TIME = TIME '00:00'" if is_iv else "true"
     database.execute(f"""
@@ -78,11 +78,10 @@ def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratc
 
         CREATE VIEW events AS
         SELECT subject_id AS patient, hadm_id AS stay, 'lab' AS kind, 0 AS version, itemid AS code,
-            charttime::TIMESTAMP AS time, {lab_known} AS known, false AS is_date
+            {lab_time} AS time, false AS is_date
         FROM labevents WHERE lower(flag) = 'abnormal'
         UNION ALL
-        SELECT subject_id, hadm_id, 'drug', 0, coalesce(formulary_drug_cd, drug), {drug_time}, {drug_time},
-            {drug_is_date}
+        SELECT subject_id, hadm_id, 'drug', 0, coalesce(formulary_drug_cd, drug), {drug_time}, {drug_is_date}
         FROM prescriptions;
 
         CREATE VIEW descriptions AS

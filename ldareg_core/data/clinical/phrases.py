@@ -27,7 +27,7 @@ _QUALIFIERS = _words(
     "acute chronic subacute severe mild moderate major primary secondary essential benign acquired old pure "
     "paroxysmal persistent recurrent morbid adult obstructive congestive diastolic systolic alcoholic viral "
     "nonrheumatic posthemorrhagic diagnostic continuous invasive open closed whole free direct mellitus "
-    "transluminal packed venous"
+    "type 1 2 transluminal packed venous"
 )
 _DOSE_FORMS = _words(
     "tablet tab capsule cap injection solution soln suspension liquid powder gel jelly cream ointment lotion "
@@ -42,7 +42,7 @@ _SALTS = _words(
 _VAGUE = _words(
     "blood protein water bands cells cell disease disorder disorders failure pain fall place accidents home "
     "complication type stage care polys appearance smear history use ulcer procedure operation urine "
-    "examination infusion count"
+    "lead vitamin examination infusion count"
 )
 _SAME = {
     "carcinoma": "cancer",
@@ -74,7 +74,7 @@ _DOSES = re.compile(r"\d[\d.,/-]*\s*(%|(mg|mcg|gm?|ml|l|meq|mmol|units?)\b)", re
 _EXCLUSIONS = re.compile(r"\b(without|except|not)\b.*", re.IGNORECASE)
 _CLAUSES = re.compile(r"[,;]|\b(?:with|due to|in|into|for|of other|associated)\b", re.IGNORECASE)
 _REWRITES = {
-    r"(personal )?history of|long.term +use of|dependence on|^type (1|2|ii?)\b": "",
+    r"(personal )?history of|long.term +use of|dependence on": "",
     r"malignant neoplasm": "cancer",
     r"white blood cells?|\bwbc\b": "leukocyte",
     r"red (blood )?cells?|\brbc\b": "erythrocyte",
@@ -107,7 +107,8 @@ def loose_phrases(description: str, kind: str) -> list[Phrase]:
     dropped = _STOP_WORDS | _BOILERPLATE | (_DOSE_FORMS if kind == "drug" else frozenset())
 
     def content(text: str) -> list[str]:
-        return [word for word in _TOKENIZER(text) if word not in dropped]
+        words = _TOKENIZER(text)  # a closing "a" is no article: hepatitis A
+        return [word for word in words if word not in dropped] + ["a"] * (words[-1:] == ["a"])
 
     head = next((clause for clause in _CLAUSES.split(whole) if content(clause)), "")
     # A test in another fluid is another test.

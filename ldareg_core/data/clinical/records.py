@@ -1,5 +1,6 @@
 """`load_records`: patient records as event sequences with diagnoses to predict (§7.1)."""
 
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ldareg_core.checks import make_rng
+from ldareg_core.checks import check_choice, make_rng
 from ldareg_core.data.archives import Archive
 from ldareg_core.data.clinical.cohort import Cohort, Rules
 from ldareg_core.data.clinical.long_table import register_long_table
 from ldareg_core.data.clinical.mimic import mimic_tables, register_mimic
 from ldareg_core.data.documents import EventSequence
 from ldareg_core.data.files import open_files
+from ldareg_core.data.tables import Reading
 from ldareg_core.storage import StrPath
 
 DEMOS = {
@@ -89,6 +91,8 @@ def load_records(
         test_fraction, random_state: a fifth of the patients are held out, and choose no feature or label.
         encoding, day_first: for a table. `day_first` is needed only where the dates leave it open.
     """
+    for name in rules:
+        check_choice("option", name, vars(Rules()))
     chosen = Rules(**rules)
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -101,15 +105,12 @@ def load_records(
             if tables := mimic_tables(files):
                 register_mimic(database, tables, Path(scratch))
             else:
-                register_long_table(database, records_path(source), encoding, day_first)
+                register_long_table(
+                    database, records_path(source), Reading(encoding, is_private=True), day_first, chosen
+                )
             cohort = Cohort(database, chosen, make_rng(random_state))
         except duckdb.Error as error:
-            # Its other lines quote the record.
-            first, *others = (line.strip() for line in str(error).splitlines())
-            cause = "; ".join(
-                [first, *(line for line in others if line.startswith(("Error when", "file =")))]
-            )
-            raise ValueError(f"Cannot read the records in {source}: {cause}") from None
+            raise ValueError(f"Cannot read the records in {source}: {_without_values(error)}") from None
     counts = pd.DataFrame(cohort.counts).astype({"patients": "Int64"})
     counts = pd.concat(part for _, part in counts.groupby("unit", sort=False)).set_index(["unit", "rule"])
     events, names, is_test = (
@@ -139,6 +140,15 @@ def load_records(
 
 def records_path(source: StrPath) -> Path:
     return DEMOS[source].path() if isinstance(source, str) and source in DEMOS else Path(source).expanduser()
+
+
+def _without_values(error: duckdb.Error) -> str:
+    """DuckDB's message quotes the record, and an error can end up in a shared notebook."""
+    first = str(error).splitlines()[0]
+    places = re.findall(r'(?<=converting )column "\w+"|file = .*', str(error))
+    return "; ".join(
+        [first if isinstance(error, duckdb.BinderException) else first.partition('"')[0], *places]
+    )
 
 
 def _sequences(cohort: Cohort, n_windows: int) -> NDArray:

@@ -50,7 +50,7 @@ def cases(parameters: Any, topic_counts: Sequence[int]) -> list[Case]:
 
 
 def compare(chosen: Sequence[Case], methods: Sequence[str], short: bool = False) -> pd.DataFrame:
-    """SVM accuracy and KL on the test documents or, with `short`, on their first 10 to 30 words."""
+    """SVM accuracy and KL on the test documents or, with `short`, on their first 10 to 30 known words."""
     return pd.DataFrame(run_trials(_row, [(case, method, short) for method in methods for case in chosen]))
 
 
@@ -72,7 +72,7 @@ def _row(case: Case, method: str, short: bool) -> dict[str, Any]:
 def _scores(selection: Selection, case: Case, method: str, short: bool) -> dict[str, float]:
     topics = case.teacher()
     train, test = (
-        topics.count_matrix(_openings(part)) if short else part.counts
+        topics.count_matrix(_openings(part, topics)) if short else part.counts
         for part in (selection.train, selection.test)
     )
     scores = {}
@@ -95,9 +95,10 @@ def _scores(selection: Selection, case: Case, method: str, short: bool) -> dict[
     return scores | {"accuracy": search.score((represent(test) - centre) / scale, selection.test.labels)}
 
 
-def _openings(part: Part) -> list[str]:
+def _openings(part: Part, topics: Topics) -> list[list[str]]:
     lengths = np.random.default_rng(0).integers(10, 31, len(part.texts))
-    return [" ".join(text.split()[:length]) for text, length in zip(part.texts, lengths, strict=True)]
+    known = ([word for word in topics.tokenizer(text) if word in topics.word_index] for text in part.texts)
+    return [words[:length] for words, length in zip(known, lengths, strict=True)]
 
 
 def _coherence(case: Case) -> pd.DataFrame:

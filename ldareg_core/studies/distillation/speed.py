@@ -30,9 +30,11 @@ def measure(chosen: Sequence[Case], methods: Sequence[str] = METHODS, in_full: b
     for case, method in tqdm(list(product(chosen, methods)), desc="Timing"):
         topics, test = case.teacher(), select(case.dataset).test
         prepare = LIBRARIES[method](topics) if method in LIBRARIES else _ours(case, method)
-        mixtures, seconds = _timed(prepare(test.counts))
+        prepare(test.counts[:2])()  # loads whatever is compiled
+        mixtures, seconds, n_cores = _timed(prepare(test.counts))
         row = {
             "seconds": seconds,
+            "cores": n_cores,
             "rate": len(mixtures) / seconds,
             "kl": mean_kl(topics.transform(test.counts), mixtures),
         }
@@ -61,15 +63,15 @@ def _fit(case: Case, name: str) -> None:
 
 def _ours(case: Case, method: str) -> Callable[[Any], Callable[[], Any]]:
     model = case.teacher() if method == TEACHER else case.student(method)
-    model.transform(select(case.dataset).test.counts)  # loads the compiled code
     return lambda counts: partial(model.transform, counts)
 
 
-def _timed(call: Callable[[], Any], budget: float = 0.3) -> tuple[Any, float]:
-    """The result, and the median time of as many calls as fit in `budget` seconds."""
+def _timed(call: Callable[[], Any], budget: float = 0.3) -> tuple[Any, float, float]:
+    """The result, the median time of as many calls as fit in `budget` seconds, and the cores kept busy."""
+    worked = time.process_time()
     times: list[float] = []
     while sum(times) < budget:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
-    return result, float(np.median(times))
+    return result, float(np.median(times)), (time.process_time() - worked) / sum(times)
