@@ -13,7 +13,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import expect, sync_playwright
 
-from ldareg_core import LDARegClassifier
+from ldareg_core import DistilledLDA, LDARegClassifier
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 NASTY = "<script>window.ran = 1</script> $x$ \\(y\\)"
@@ -24,6 +24,7 @@ CELLS = [
     "NeuronExplorer(clf, texts)",
     "PredictionExplorer(clf, texts, labels)",
     "ResultExplorer('results.csv')",
+    "DiscoveryExplorer(load('student'))",
 ]
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 
@@ -58,12 +59,12 @@ def start_lab(folder):
 
 
 def run_all(page, url):
-    """Returns the outputs of the four explorers."""
+    """Returns the outputs of the explorers."""
     page.goto(url)
     page.get_by_text("| Idle").wait_for(timeout=90_000)
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     outputs = page.locator(".jp-OutputArea-output > .widget-vbox")
-    expect(outputs).to_have_count(4, timeout=90_000)
+    expect(outputs).to_have_count(len(CELLS) - 1, timeout=90_000)
     return outputs.all()
 
 
@@ -73,6 +74,7 @@ def lab(planted, topics, tmp_path_factory):
     LDARegClassifier(topics, hidden_size=24, max_epochs=10, random_state=0).fit(texts, labels).save(
         folder / "model"
     )
+    DistilledLDA(topics, network="dnn-3l", max_epochs=3, random_state=0).fit(texts).save(folder / "student")
     (folder / "texts.json").write_text(json.dumps([[f"{text} {NASTY}" for text in texts], labels.tolist()]))
     pd.DataFrame({"method": list("aabb"), "task": list("cdcd"), "auc": [0.6, 0.7, 0.8, 0.9]}).to_csv(
         folder / "results.csv", index=False
@@ -81,7 +83,7 @@ def lab(planted, topics, tmp_path_factory):
     try:
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(
-                viewport={"width": 1300, "height": 4000}
+                viewport={"width": 1300, "height": 5000}
             )
             page.set_default_timeout(30_000)
             expect.set_options(timeout=30_000)
@@ -120,6 +122,15 @@ def test_results_can_be_filtered(lab):
     explorer = lab[1][3]
     explorer.locator("select[multiple]").first.select_option("b")
     expect(explorer).to_contain_text("of 2 rows")
+
+
+def test_a_students_layers_can_be_walked(lab):
+    explorer = lab[1][4]
+    explorer.get_by_label("Layer").select_option("hidden 2")
+    expect(explorer).not_to_contain_text("LDA's own top words")
+    explorer.get_by_label("Find a word").fill(NASTY)
+    explorer.get_by_label("Find a word").press("Enter")
+    expect(explorer).to_contain_text(f"“{NASTY}” is not in the vocabulary")
 
 
 def test_no_text_ran_or_was_typeset_and_nothing_left_the_machine(lab):

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -115,3 +116,11 @@ def test_an_interrupted_save_leaves_the_old_file_and_nothing_else(topics, path, 
         topics.chains[0].save(path)
     assert load(path) == topics
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("kind", ["topics", "classifier", "student"])
+def test_a_stored_file_of_format_1_gives_what_it_gave(kind):
+    folder, texts = Path(__file__).parent / "format_1", ["a b a c", "x y z z a", ""]
+    model = load(folder / f"{kind}.ldareg", device="cpu")
+    outputs = model.predict_proba(texts) if kind == "classifier" else model.transform(texts)
+    np.testing.assert_allclose(outputs, json.loads((folder / "outputs.json").read_text())[kind], atol=1e-5)

@@ -16,6 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from ldareg_core import EventSequence, Tokenizer, Topics, fit_topics
 from ldareg_core.topics.basis import basis_terms
 from ldareg_core.topics.gaussian import predictive_phi
+from ldareg_core.topics.parallel import run_jobs
 
 
 def quick(texts, n_topics=4, **options):
@@ -255,3 +256,15 @@ def test_topics_are_an_immutable_value(topics):
 def test_a_bad_phi_is_refused(phi, vocabulary, message):
     with pytest.raises(ValueError, match=message):
         Topics(phi, vocabulary)
+
+
+def test_an_interruption_ends_the_threads_that_are_still_sampling():
+    def interrupt(report):
+        raise KeyboardInterrupt
+
+    def endless(report):
+        while True:
+            report(0.5)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_jobs([interrupt, endless], [2, 1], n_jobs=2, progress=False, in_threads=True)
