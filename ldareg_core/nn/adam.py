@@ -3,6 +3,8 @@
 A `state` is the weights and their two moments. `rates` are the L1 rates: a row per feature, or one for all.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -19,7 +21,7 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 @njit(inline="always")
 def _advance(
     state: State,
-    row: int,
+    row: Any,
     gradient: NDArray | None,
     rates: NDArray | None,
     rate: float,
@@ -69,14 +71,17 @@ def read_rows(
     now: int,
 ) -> NDArray:
     """Bring the batch's rows up to date, and return the bags times the weights."""
-    weights = state[0]
+    weights, is_read = state[0], np.zeros(len(reached), np.bool_)
+    for row in indices:
+        is_read[row] = True
+    for row in np.flatnonzero(is_read):  # in order, so that the processor fetches ahead
+        for step in range(reached[row], now):
+            _advance(state, row, None, rates, rate, decay, step)
+        reached[row] = now
     product = np.zeros((len(offsets) - 1, weights.shape[1]), weights.dtype)
     for bag in range(len(product)):
         for cell in range(offsets[bag], offsets[bag + 1]):
             row, value = indices[cell], values[cell]
-            for step in range(reached[row], now):
-                _advance(state, row, None, rates, rate, decay, step)
-            reached[row] = now
             for i in range(weights.shape[1]):
                 product[bag, i] += value * weights[row, i]
     return product
@@ -102,15 +107,13 @@ def step_rows(
         for cell in range(offsets[bag], offsets[bag + 1]):
             earlier_cells[cell], bags[cell], last_cells[indices[cell]] = last_cells[indices[cell]], bag, cell
     gradient = np.zeros(of_product.shape[1], of_product.dtype)
-    for last in range(len(indices) - 1, -1, -1):  # the rows that were read last are still in the cache
-        row = indices[last]
-        if last_cells[row] == last:
-            gradient[:] = 0
-            link = last
-            while link >= 0:
-                value, source = values[link], bags[link]
-                for i in range(len(gradient)):
-                    gradient[i] += value * of_product[source, i]
-                link = earlier_cells[link]
-            _advance(state, row, gradient, rates, rate, decay, now)
-            last_cells[row], reached[row] = -1, now + 1
+    for row in np.flatnonzero(last_cells >= 0):
+        gradient[:] = 0
+        link = last_cells[row]
+        while link >= 0:
+            value, source = values[link], bags[link]
+            for i in range(len(gradient)):
+                gradient[i] += value * of_product[source, i]
+            link = earlier_cells[link]
+        _advance(state, row, gradient, rates, rate, decay, now)
+        last_cells[row], reached[row] = -1, now + 1

@@ -9,11 +9,11 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_ava
 _MIN_WORK = 2**21  # multiplications; below this, oneDNN's set-up outweighs its speed
 
 
-def matmul(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`, outside autograd."""
+def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`left @ right + bias`, outside autograd."""
     if _suits_onednn(left, right):
-        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.T, None, "none", [], "")
-    return left @ right
+        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.T, bias, "none", [], "")
+    return torch.nn.functional.linear(left, right.T, bias)
 
 
 def linear(inputs: Tensor, weight: Tensor) -> Tensor:

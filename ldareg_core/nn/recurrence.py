@@ -20,7 +20,7 @@ class Recurrence(torch.autograd.Function):
         states = from_inputs.new_empty(n_steps, batch_size, weight.shape[1])
         cell, context.steps = torch.zeros_like(states[0]), []
         for step, (inputs, state) in enumerate(zip(from_inputs.unbind(1), states, strict=True)):
-            gates = (matmul(states[step - 1], weight.T).add_(inputs) if step else inputs.clone()).add_(bias)
+            gates = matmul(states[step - 1], weight.T, bias).add_(inputs) if step else inputs + bias
             admit, keep, content, show = gates.chunk(4, dim=1)
             content = _tanh(content)
             gates.sigmoid_()
@@ -35,24 +35,21 @@ class Recurrence(torch.autograd.Function):
     def backward(context: Any, of_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         states, weight = context.saved_tensors
         n_steps, batch_size, size = states.shape
-        of_gates = states.new_empty(batch_size, n_steps, 4 * size)
+        of_gates = states.new_empty(n_steps, batch_size, 4 * size)
         of_cell, of_state = torch.zeros_like(states[0]), of_states[-1]
         for step in reversed(range(n_steps)):
             admit, keep, content, show, previous, squashed = context.steps[step]
-            of_cell += _tanh_backward(of_state * show, squashed)
-            parts = [
-                _sigmoid_backward(of_cell * content, admit),
-                _sigmoid_backward(of_cell * previous, keep),
-                _tanh_backward(of_cell * admit, content),
-                _sigmoid_backward(of_state * squashed, show),
-            ]
-            of_gates[:, step] = of_step = torch.cat(parts, dim=1)
+            of_admit, of_keep, of_content, of_show = of_gates[step].chunk(4, dim=1)
+            of_cell.addcmul_(_tanh_backward(of_state, squashed), show)
+            _sigmoid_backward(of_cell * content, admit, grad_input=of_admit)
+            _sigmoid_backward(of_cell * previous, keep, grad_input=of_keep)
+            _tanh_backward(of_cell * admit, content, grad_input=of_content)
+            _sigmoid_backward(of_state * squashed, show, grad_input=of_show)
             if step:
                 of_cell *= keep
-                of_state = matmul(of_step, weight).add_(of_states[step - 1])
-        before = states.new_zeros(size, batch_size, n_steps)
-        before[..., 1:] = states[:-1].permute(2, 1, 0)
-        return of_gates, matmul(before.flatten(1), of_gates.flatten(0, 1)).T, of_gates.sum((0, 1))
+                of_state = matmul(of_gates[step], weight).add_(of_states[step - 1])
+        of_weight = matmul(states[:-1].flatten(0, 1).T, of_gates[1:].flatten(0, 1)).T
+        return of_gates.transpose(0, 1), of_weight, of_gates.sum((0, 1))
 
 
 def _tanh(values: Tensor) -> Tensor:

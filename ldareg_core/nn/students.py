@@ -23,10 +23,11 @@ class DNN(SparseNetwork):
         sizes = [multiple * n_topics for multiple in (*PUBLISHED[kind], 1)]
         self.first = SparseLinear(n_words, sizes[0])
         self.later = nn.ModuleList(nn.utils.skip_init(nn.Linear, *pair) for pair in pairwise(sizes))
-        for parameter in self.parameters():
-            nn.init.xavier_uniform_(
-                parameter, generator=generator
-            ) if parameter.ndim == 2 else nn.init.zeros_(parameter)
+        for layer in (self.first, *self.later):
+            # The paper names no start. A small first layer gave the lowest KL on development data.
+            gain = 0.1 if layer is self.first else 1.0
+            nn.init.xavier_uniform_(layer.get_parameter("weight"), gain, generator)
+            nn.init.zeros_(layer.get_parameter("bias"))
 
     def layers(self, bags: Bags) -> list[Tensor]:
         """Each hidden layer's activations, then the logits."""

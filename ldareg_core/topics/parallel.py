@@ -27,7 +27,12 @@ def in_processes(function: Callable[..., Any], arguments: Iterable[tuple], n_job
 
 
 def run_jobs(
-    jobs: Sequence[Job], costs: Sequence[float], n_jobs: int, progress: bool, in_threads: bool
+    jobs: Sequence[Job],
+    costs: Sequence[float],
+    n_jobs: int,
+    progress: bool,
+    in_threads: bool,
+    title: str = "Fitting topics",
 ) -> list[Any]:
     """The jobs' results in order. `costs` are relative: they pace the bar and start the longest job first."""
     order = np.argsort(costs, kind="stable")[::-1]
@@ -36,7 +41,7 @@ def run_jobs(
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         tqdm(
             total=100,
-            desc="Fitting topics",
+            desc=title,
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
             disable=not progress,
         ) as bar,

@@ -9,7 +9,8 @@ blockquote { margin: 1rem 0; padding: 0 1rem; border-left: 4px solid #d8dee4; co
 pre { font-size: 13px; margin: 0; white-space: pre-wrap; }
 code { font-size: 0.9em; }
 img { max-width: 100%; }
-table { border: 0; border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
+table { border: 0; margin: 0.8rem 0; border-collapse: collapse; font-size: 14px; }
+td { font-variant-numeric: tabular-nums; }
 th, td { border: 0; border-bottom: 1px solid #d8dee4; padding: 0.25rem 0.6rem; text-align: left !important; }
 .input_area { background: #f6f8fa; border-radius: 6px; padding: 0.6rem 0.8rem; margin: 0.8rem 0; }
 .output_subarea { overflow-x: auto; margin: 0.8rem 0; }

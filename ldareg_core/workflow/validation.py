@@ -1,15 +1,18 @@
 """Cross-validation of a classifier beside its baselines, and the thresholds that it supports."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
-from tqdm import tqdm
 
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.data.documents import read_documents
@@ -22,9 +25,11 @@ from ldareg_core.studies.linear import Prediction, tuned_linear
 from ldareg_core.studies.peers import tfidf
 from ldareg_core.studies.tasks import Draw, Task
 from ldareg_core.studies.variants import predict_test
+from ldareg_core.topics.parallel import run_jobs
 
 OURS, NO_CORPUS, BASELINE = "with the corpus", "without the corpus", "TF-IDF + linear"
 MIN_LABELS = 20
+_MAX_THREADS = 3  # about a third of a fit holds the GIL, and each thread takes its own memory
 _MIN_UNITS = 10  # groups, for an interval to mean anything
 
 
@@ -121,15 +126,34 @@ def cross_validate(
     models = {OURS: classifier, NO_CORPUS: clone(classifier).set_params(topics=None, terms=())}
     if classifier.prior != "correlated":
         models[NO_CORPUS].set_params(prior="l1")
-    parts: dict[str, list[Prediction]] = {name: [] for name in (*models, BASELINE)}
-    for train, test in tqdm(splits, desc="Cross-validating", unit="fold"):
+    names = (*models, BASELINE)
+
+    def predict(name: str, train: NDArray, test: NDArray, report: Callable[[float], None]) -> Prediction:
+        torch.set_num_threads(1)  # the folds have the cores
         draw = Draw(replace(task, test=test), train, [], seed)
-        for name, model in models.items():
-            fitted = clone(model).fit(
+        if name == BASELINE:
+            prediction = tuned_linear(draw, tfidf(draw))
+        else:
+            fitted = clone(models[name]).fit(
                 draw.texts, draw.labels, groups=None if groups is None else groups[train]
             )
-            parts[name].append(predict_test(fitted, draw))
-        parts[BASELINE].append(tuned_linear(draw, tfidf(draw)))
+            prediction = predict_test(fitted, draw)
+        report(1.0)
+        return prediction
+
+    jobs, n_threads = (
+        [partial(predict, name, *split) for split in splits for name in names],
+        torch.get_num_threads(),
+    )
+    try:
+        # Outside the threads, since they share the filters and would restore each other's.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            done = run_jobs(
+                jobs, [1.0] * len(jobs), min(n_threads, _MAX_THREADS), True, True, "Cross-validating"
+            )
+    finally:
+        torch.set_num_threads(n_threads)
+    parts = {name: done[first :: len(names)] for first, name in enumerate(names)}
     rows = np.concatenate([test for _, test in splits])
     return Validation(
         coding,
