@@ -5,7 +5,9 @@ python benchmarks/topics.py [--documents N]
 
 import argparse
 import os
+from functools import partial
 
+import pandas as pd
 from gensim.matutils import Sparse2Corpus
 from gensim.models import LdaMulticore
 from sklearn.feature_extraction.text import CountVectorizer
@@ -35,18 +37,20 @@ if __name__ == "__main__":
         .query("part == 'imdb'")["text"]
         .tolist()[: parser.parse_args().documents]
     )
-    quiet = {"progress": False, "random_state": 0}
-    fit_topics(reviews[:50], **quiet)  # loads the compiled code
+    fit_topics(reviews[:50], progress=False)  # loads the compiled code
+    one_chain = partial(fit_topics, reviews, N_TOPICS, vectors=False, progress=False)
+    # A few nearly empty topics move the mean NPMI, so the two samplers get three seeds.
     ways = {
-        "ours, K = 200": lambda: fit_topics(reviews, N_TOPICS, vectors=False, **quiet),
-        "ours, default: 3 chains and vectors": lambda: fit_topics(reviews, **quiet),
-        "tomotopy, K = 200": lambda: fit_topics(
-            reviews, N_TOPICS, backend="tomotopy", vectors=False, **quiet
-        ),
-        "gensim LdaMulticore, 20 passes": lambda: with_gensim(reviews),
+        "ours, K = 200": [partial(one_chain, random_state=seed) for seed in range(3)],
+        "tomotopy, K = 200": [partial(one_chain, backend="tomotopy", random_state=seed) for seed in range(3)],
+        "ours, default: 3 chains and vectors": [partial(fit_topics, reviews, progress=False, random_state=0)],
+        "gensim LdaMulticore, 20 passes": [partial(with_gensim, reviews)],
     }
     rows = []
-    for name, fit in ways.items():
-        topics, seconds = timed(fit)
-        rows.append({"fit": name, "seconds": seconds, "NPMI": topics.largest_chain.coherence(reviews).mean()})
+    for name, fits in ways.items():
+        runs = pd.DataFrame(
+            {"seconds": seconds, "NPMI": topics.largest_chain.coherence(reviews).mean()}
+            for topics, seconds in map(timed, fits)
+        )
+        rows.append({"fit": name, **runs.mean(), "its sd": runs["NPMI"].std()})
     report([row | {"× gensim": rows[-1]["seconds"] / row["seconds"]} for row in rows])

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (ValueError, OSError, ImportError, MemoryError, FloatingPointError) as error:
-        sys.exit(f"ldareg: {error}")
+        sys.exit(f"ldareg: {str(error) or type(error).__name__}")
     except KeyboardInterrupt:
         resumes = " The same command resumes from the finished trials." * (arguments.command == "run")
         print(f"\nldareg: interrupted.{resumes}", file=sys.stderr)

@@ -52,19 +52,7 @@ def fit(arguments: Namespace) -> None:
     from ldareg_core.data.labelled import read_labelled
 
     output = arguments.output
-    _check_writable(output)
-    if output.exists() and output.stat().st_size and output.suffix != ".ldareg" and not is_model_file(output):
-        raise ValueError(f"{output} exists and is not a model, so it is left alone. Choose another --output.")
-    if (
-        arguments.report
-        and arguments.report.exists()
-        and (arguments.report.is_file() or any(arguments.report.iterdir()))
-    ):
-        raise ValueError(f"{arguments.report} is not an empty folder. Choose another --report.")
-    if arguments.report:
-        _check_writable(arguments.report / "report.html")
-        if arguments.report.resolve() == output.resolve():
-            raise ValueError("--report and --output name the same path.")
+    _check_fit_outputs(output, arguments.report)
     options = _given(arguments, "group", "id", "label_separator", "missing_label", *_READING)
     table = read_labelled(arguments.table, arguments.text or "text", arguments.label or "label", **options)
 
@@ -159,6 +147,16 @@ def _corpus(arguments: Namespace) -> Any:
     if not isinstance(topics := getattr(saved, "topics", saved), Topics):
         raise ValueError(f"{path} holds no topics.")
     return topics
+
+
+def _check_fit_outputs(model: Path, report: Path | None) -> None:
+    _check_writable(model)
+    if model.exists() and model.stat().st_size and model.suffix != ".ldareg" and not is_model_file(model):
+        raise ValueError(f"{model} exists and is not a model, so it is left alone. Choose another --output.")
+    if report:
+        _check_writable(report / "report.html")
+        if report.resolve() == model.resolve() or (report.exists() and any(report.iterdir())):
+            raise ValueError(f"{report} is not a new or empty folder. Choose another --report.")
 
 
 def _holds_texts(path: Path, column: str | None) -> bool:

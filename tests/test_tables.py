@@ -171,6 +171,11 @@ def test_one_column_of_prose_is_not_cut_at_its_punctuation(tmp_path, texts):
     assert list(read_corpus(path)) == [text for [text] in read_table(path, [1])] == texts
 
 
+def test_a_few_labels_in_a_column_without_a_name_are_not_joined_to_the_text(tmp_path):
+    path = saved(tmp_path / "t.csv", "".join(f"text {n},{'xy'[n % 2] * (n < 4)}\n" for n in range(60)))
+    assert list(read_table(path, [1])) == [[f"text {n}"] for n in range(60)]
+
+
 def test_rs_missing_labels_can_be_named(tmp_path):
     path = saved(tmp_path / "t.csv", "text,label\na,x\nb,NA\n")
     with pytest.warns(match="--missing-label"):

@@ -133,7 +133,10 @@ def _width(header: Row, body: list[Row], columns: Sequence[Column]) -> int:
         for row in ([header] if header else body)
     )
     asked = [column for column in columns if isinstance(column, int) and column <= lengths[-1]]
-    return max([lengths[len(lengths) * 9 // 10], *asked])
+    width = max([lengths[len(lengths) * 9 // 10], *asked])
+    # Pieces of spilled texts do not repeat, so values that do are a column, such as a few labels.
+    beyond = [cell for row in body for cell in row[width:] if cell.strip()]
+    return max(map(len, body)) if beyond and 2 * len(set(beyond)) <= len(beyond) else width
 
 
 def _open(file: File, columns: Sequence[Column], names: Sequence[str], reading: Reading) -> tuple[Rows, str]:

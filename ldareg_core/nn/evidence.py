@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
+from scipy.linalg import blas
 from scipy.special import expit
 
 MAX_SAMPLES = 1500  # the cost is cubic, and a few variances need no more
@@ -105,12 +106,13 @@ def _maximize_evidence(kernels: NDArray, labels: NDArray) -> tuple[NDArray, floa
     """MacKay's fixed point for the kernels' variances and the noise. Returns both and the log evidence.
 
     The noise's floor keeps the covariance well enough conditioned for single precision, at twice the speed.
+    Every product goes through SciPy: NumPy has its own BLAS, whose threads would fight with these.
     """
     (n_samples, n_outputs), flat = labels.shape, kernels.astype(np.float32).reshape(len(kernels), -1)
     variances, labels = np.full(len(kernels), 1 / (len(kernels) + 1)), labels.astype(np.float32)
     noise, evidence = float(variances[0]), -np.inf
     for _ in range(_MAX_ITERATIONS):
-        covariance = variances.astype(np.float32) @ flat
+        covariance = blas.sgemv(1.0, flat.T, variances)
         covariance[:: n_samples + 1] += noise
         # Symmetric, so its transpose is the same matrix in the order that LAPACK wants.
         factor = linalg.cholesky(covariance.reshape(n_samples, -1).T, overwrite_a=True, check_finite=False)
@@ -121,8 +123,10 @@ def _maximize_evidence(kernels: NDArray, labels: NDArray) -> tuple[NDArray, floa
         )
         half_inverse = linalg.lapack.spotri(factor, overwrite_c=True)[0]  # one triangle
         diagonal = half_inverse.diagonal()
-        expected = 2 * (flat @ half_inverse.T.ravel()) - flat[:, :: n_samples + 1] @ diagonal
-        explained = (flat.reshape(kernels.shape) @ dual * dual).sum(axis=(1, 2), dtype=float) / n_outputs
+        expected = blas.sgemv(2.0, flat.T, half_inverse.T.ravel(), trans=1)
+        expected -= (flat[:, :: n_samples + 1] * diagonal).sum(axis=1)
+        pulled = blas.sgemm(1.0, flat.reshape(-1, n_samples).T, dual, trans_a=1)
+        explained = (pulled.reshape(-1, *dual.shape) * dual).sum(axis=(1, 2), dtype=float) / n_outputs
         variances = variances * np.maximum(explained / np.maximum(expected, 1e-12), 0)
         variances[0] = max(variances[0], _MIN_VARIANCE)
         noise = max(noise * float(np.square(dual).sum() / n_outputs / diagonal.sum()), _MIN_VARIANCE)

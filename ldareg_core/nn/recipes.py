@@ -15,7 +15,7 @@ from ldareg_core.nn.objective import Targets
 from ldareg_core.nn.priors import L1Penalty, LDARegularizer
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.training import Trainer
-from ldareg_core.nn.updates import Group, choose_update
+from ldareg_core.nn.updates import Group, TorchUpdate, choose_update
 
 _PUBLISHED = {"learning_rate": 1e-3, "weight_decay": 1e-4}
 DEFAULTS = {
@@ -42,6 +42,7 @@ class Recipe:
     em_interval: int = 1
     warmup_epochs: int = 0
     dense: bool = False
+    deferred: bool = True  # False keeps to torch's own Adam, as the dense update has to
     device: torch.device | str = "cpu"
     seed: int = 0
 
@@ -108,6 +109,6 @@ class Recipe:
             Group(first, first_rate, first_decay),
             Group(list(parameters.values()), later_rate, self.weight_decay),
         ]
-        update = choose_update(network.first, groups)
+        update = choose_update(network.first, groups) if self.deferred else TorchUpdate(groups)
         rng = np.random.default_rng(self.seed)
         return Trainer(network, update, None, samples, targets, self.batch_size, rng)

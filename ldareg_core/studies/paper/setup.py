@@ -53,6 +53,7 @@ class Setup:
     em_interval: int = 50
     warmup_epochs: int = 1
     update: str = "sparse"
+    deferred: bool = True
     device: str = "auto"
 
     def __post_init__(self) -> None:

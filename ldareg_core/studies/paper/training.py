@@ -127,6 +127,7 @@ def prepare(setup: Setup, arm: Arm, ratio: float, seed: int) -> tuple[Fold, Samp
         em_interval=setup.em_interval,
         warmup_epochs=setup.warmup_epochs,
         dense=setup.update == "dense",
+        deferred=setup.deferred,
         device=resolve_device(setup.device),
         seed=seed,
         strength=strength,
