@@ -333,7 +333,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             "Lower hidden_size (--hidden-size), or use fewer texts or labels.",
         )
 
-    def _rates(self) -> dict[str, float]:
+    def _rates(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in DEFAULTS[self.prior]}
         return DEFAULTS[self.prior] | {name: value for name, value in given.items() if value is not None}
 
