@@ -12,6 +12,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # The tests' tensors are tiny, and on a busy machine threads that wait on each other slow them a hundredfold.
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the kernels and commands that the tests start
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_archives = pytest.mark.skipif(

@@ -56,7 +56,8 @@ def test_the_papers_networks_have_the_papers_shapes(students):
     assert shapes == {"dnn-2l": [12, 6], "dnn-3l": [18, 12, 6]}
 
 
-def test_the_compiled_student_equals_its_torch_module(students, texts):
+def test_the_compiled_student_equals_its_torch_module(students, texts, monkeypatch):
+    monkeypatch.setattr("ldareg_core.topics.inference._cpu_count", lambda: 3)
     student = students["unrolled"]
     counts = student.teacher_.count_matrix(texts * 20)  # enough for several threads
     assert_allclose(
