@@ -96,7 +96,7 @@ def test_the_prediction_explorer_takes_events_and_several_labels(planted, topics
         [{"a", f"b{n}"} for n in labels],
     )
     model = LDARegClassifier(topics, network="lstm", hidden_size=8, max_epochs=2).fit(events, sets)
-    assert "Labelled: a, b" in shown(PredictionExplorer(model, events, sets))
+    assert "Labelled: a, b" in shown(PredictionExplorer(model, events, sets, show_records=True))
 
 
 def test_results_are_filtered_and_a_sweeps_folder_opens(tmp_path):
