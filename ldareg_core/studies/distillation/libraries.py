@@ -39,8 +39,8 @@ def with_sklearn(teacher: Topics) -> Prepare:
     from sklearn.decomposition import LatentDirichletAllocation
 
     counts, alpha = np.asarray(teacher.pseudo_counts), float(np.mean(np.asarray(teacher.alpha)))
-    model = LatentDirichletAllocation(teacher.n_topics, doc_topic_prior=alpha, max_iter=0).fit(counts[:1])
-    model.components_ = counts
+    model = LatentDirichletAllocation(teacher.n_topics, max_iter=0).fit(counts[:1])
+    model.components_, model.doc_topic_prior_ = counts, alpha  # its argument refuses an α above 1
     model.exp_dirichlet_component_ = np.exp(digamma(counts) - digamma(counts.sum(axis=1, keepdims=True)))
     return lambda documents: lambda: model.transform(documents)
 
