@@ -1,4 +1,4 @@
-"""The LSTM's recurrence with its backward pass written out, which halves autograd's work on any device."""
+"""The LSTM's recurrence with its backward pass written out, which spares autograd a node per operation."""
 
 from typing import Any
 

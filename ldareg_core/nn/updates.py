@@ -34,9 +34,6 @@ class Update(Protocol):
     def settle(self, prior: L1Penalty | None) -> None:
         """Call before anything else reads the weights, or changes the prior."""
 
-    def set_pace(self, pace: float) -> None:
-        """Scale every learning rate, between epochs."""
-
 
 def choose_update(first: SparseLinear, groups: Sequence[Group]) -> Update:
     """Adam, deferred where the first layer's rows are the input's features and lie on the CPU."""
@@ -68,6 +65,7 @@ class TorchUpdate:
         pass
 
     def set_pace(self, pace: float) -> None:
+        """Scale every learning rate."""
         for options, group in zip(self._optimizer.param_groups, self.groups, strict=True):
             options["lr"] = pace * group.learning_rate
 
@@ -83,7 +81,7 @@ class DeferredAdam:
         self.groups = groups
         self._parameters = [parameter for group in groups for parameter in group.parameters]
         self._group_of = [group for group in groups for _ in group.parameters]
-        self._n_steps, self._pace = 0, 1.0
+        self._n_steps = 0
         self._states: list[tuple[NDArray, NDArray, NDArray]] = []
 
     def read(self, bags: Bags, prior: L1Penalty | None) -> Bags:
@@ -99,16 +97,14 @@ class DeferredAdam:
         of_product, *others = torch.autograd.grad(logits, [bags.product, *self._parameters[1:]], gradient)
         adam.step_rows(*self._cells, of_product.contiguous().numpy(), self._scratch, *self._rows)
         for of_parameter, state, group in zip(others, self._states[1:], self._group_of[1:], strict=True):
-            rate = self._pace * group.learning_rate
-            adam.step_whole(of_parameter.numpy().ravel(), state, rate, group.weight_decay, self._n_steps)
+            adam.step_whole(
+                of_parameter.numpy().ravel(), state, group.learning_rate, group.weight_decay, self._n_steps
+            )
         self._n_steps += 1
 
     def settle(self, prior: L1Penalty | None) -> None:
         if self._states:
             adam.settle_rows(*self._row_arguments(prior))
-
-    def set_pace(self, pace: float) -> None:
-        self._pace = pace
 
     def _start(self) -> None:
         first, *others = (parameter.detach() for parameter in self._parameters)
@@ -125,7 +121,7 @@ class DeferredAdam:
             self._states[0],
             rates,
             self._reached,
-            self._pace * group.learning_rate,
+            group.learning_rate,
             group.weight_decay,
             self._n_steps,
         )
