@@ -1,5 +1,6 @@
 """`LDARegClassifier`: the scikit-learn face of the topics, priors and networks."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -143,6 +144,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         rng = make_rng(self.random_state)
         labels = Labels.fit(y)
         indicator = labels.indicator(y)
+        tokenizer = Tokenizer() if self.topics is None else self.topics.tokenizer
         documents = self._read(X, self.topics, reset=True)
         for name, values in {"labels": indicator, "groups": groups}.items():
             if values is not None and len(values) != len(documents):
@@ -175,7 +177,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         fitted = self._train(data, Schedule(self.max_epochs, self.patience, splits, validation), rng)
 
         thresholds = matched_thresholds(indicator, fitted.held_out_logits) if labels.is_multilabel else None
-        return self._adopt(Trained(self.topics, features, labels, fitted, coverage, thresholds))
+        return self._adopt(Trained(self.topics, features, labels, fitted, coverage, thresholds, tokenizer))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Logits: one per sample for two classes, or else one per class."""
@@ -191,8 +193,14 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray:
         """Labels, in the form in which `fit` was given them."""
-        probabilities = self.predict_proba(X)
+        samples = self.encode(X)
+        if not hasattr(self, "n_features_in_") and (n_unknown := (~self.trained_.knows(samples)).sum()):
+            warnings.warn(
+                f"{n_unknown:,} of {len(samples):,} texts have no known word, so their labels are guesses.",
+                stacklevel=2,
+            )
         labels = self.trained_.labels
+        probabilities = labels.probabilities(self.trained_.logits(samples))
         return labels.decode(labels.choose(probabilities, self.thresholds_))
 
     def set_threshold(self, label: Any, threshold: float) -> Self:
@@ -250,7 +258,8 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     def encode(self, X: Any) -> Samples:
         """The sparse rows that the network reads."""
         check_is_fitted(self, "network_")
-        return _samples(self._read(X, self.trained_.topics, reset=False), self.trained_.features)
+        trained = self.trained_
+        return _samples(self._read(X, trained.topics, trained.tokenizer, trained.features), trained.features)
 
     def save(self, path: StrPath) -> None:
         """Write the model, with its topics, to one file that `ldareg_core.load` reads."""
@@ -337,15 +346,23 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         given = {name: getattr(self, name) for name in DEFAULTS[self.prior]}
         return DEFAULTS[self.prior] | {name: value for name, value in given.items() if value is not None}
 
-    def _read(self, X: Any, topics: Topics | None, *, reset: bool) -> Documents:
+    def _read(
+        self,
+        X: Any,
+        topics: Topics | None,
+        tokenizer: TokenizerLike | None = None,
+        features: Features | None = None,
+        *,
+        reset: bool = False,
+    ) -> Documents:
         if reset:
             for stale in _COLUMN_ATTRIBUTES:
                 self.__dict__.pop(stale, None)
         if topics is not None:
-            return read_documents(X, topics.tokenizer, topics.vocabulary)
+            return topics.read(X, features)
         has_columns = is_matrix(X) if reset else hasattr(self, "n_features_in_")
         if not has_columns:
-            return read_documents(X, Tokenizer())
+            return read_documents(X, tokenizer or Tokenizer(), known=features.index if features else ())
         # With no topics, a matrix is any table of numbers, not only counts.
         matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
         return Documents.from_matrix(sparse.csr_array(matrix), [f"x{j}" for j in range(self.n_features_in_)])
@@ -379,7 +396,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     def _encode_validation(self, X: Any, y: Any, features: Features, labels: Labels) -> Data:
         if not self.early_stopping:
             raise ValueError("validation_data is for early stopping, which is switched off.")
-        documents, indicator = self._read(X, self.topics, reset=False), labels.indicator(y)
+        documents, indicator = self._read(X, self.topics, features=features), labels.indicator(y)
         if not 0 < len(documents) == len(indicator):
             raise ValueError(f"validation_data has {len(documents)} texts and {len(indicator)} labels.")
         return self._encode(documents, features, labels, indicator, np.ones(len(indicator)))

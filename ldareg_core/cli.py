@@ -77,7 +77,9 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add = _table(parser)
     add("--label", metavar="COL", action="append", help="default: label; repeat it for several columns")
     add("--label-separator", metavar="CHAR", help="between the labels of one cell; '' for none")
-    add("--missing-label", metavar="LABEL", help="a label that stands for a blank, such as NA")
+    add("--missing-label", metavar="LABEL", help="a label that stands for a blank, such as NA or []")
+    add("--none-label", metavar="LABEL", help="a label that says that none apply, such as none or []")
+    add("--tick", metavar="WORD", help="what means yes in several label columns; '' if they hold labels")
     add("--group", metavar="COL", help="rows that share a value stay in one fold")
 
     group = parser.add_argument_group("the corpus", "By default, the table's own texts.")

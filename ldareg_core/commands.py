@@ -1,7 +1,5 @@
 """What each `ldareg` command does. Each imports only what it needs, once its arguments have been checked."""
 
-import os
-import re
 import sys
 import warnings
 import zlib
@@ -11,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ldareg_core.storage import is_model_file, replacing
+from ldareg_core.outputs import check_replaceable, replacing_own
+from ldareg_core.storage import can_write_in, check_model_path, saved_kind
 
 
 def init(arguments: Namespace) -> None:
@@ -53,7 +52,9 @@ def fit(arguments: Namespace) -> None:
 
     output = arguments.output
     _check_fit_outputs(output, arguments.report)
-    options = _given(arguments, "group", "id", "label_separator", "missing_label", *_READING)
+    options = _given(
+        arguments, "group", "id", "label_separator", "missing_label", "none_label", "tick", *_READING
+    )
     table = read_labelled(arguments.table, arguments.text or "text", arguments.label or "label", **options)
 
     from ldareg_core.workflow.fitting import Target, fit_table
@@ -76,8 +77,8 @@ def fit(arguments: Namespace) -> None:
     )
     outcome.classifier.save(output)
     folder = arguments.report or unused_folder(output.with_name(f"{output.stem}-report"))
-    write_report(outcome, folder)
-    files = ", ".join(sorted(path.name for path in folder.iterdir()))
+    folder = write_report(outcome, folder).parent
+    files = ", ".join(sorted(path.name for path in folder.glob("[!.]*")))
     print(f"{outcome}\n\nModel: {output}\nIn {folder}: {files}")
 
 
@@ -90,17 +91,11 @@ def predict(arguments: Namespace) -> None:
     from ldareg_core.loading import load
     from ldareg_core.workflow.predicting import stream_predictions
 
-    output = arguments.output
-    if output:
+    if output := arguments.output:
         _check_writable(output)
-        if (
-            is_model_file(output)
-            or output.resolve() == arguments.table.resolve()
-            or _holds_texts(output, arguments.text)
-        ):
-            raise ValueError(
-                f"{output} holds a model or texts, so it is left alone. Choose another --output."
-            )
+        if output.resolve() == arguments.table.resolve():
+            raise ValueError(f"{output} holds the texts, so it is left alone. Choose another --output.")
+        check_replaceable(output)
         if output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".jsonl", ".json", ".tsv", ".gz"):
             raise ValueError("Predictions are written as CSV. Give --output a name that ends in .csv.")
     classifier = load(arguments.model, **_given(arguments, "device"))
@@ -111,7 +106,7 @@ def predict(arguments: Namespace) -> None:
         classifier, arguments.table, arguments.text, arguments.id, reading, arguments.top_topics
     )
     with (
-        replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
+        replacing_own(output) if output else nullcontext(sys.stdout.buffer) as stream,
         tqdm(desc="Predicting", unit=" rows", delay=2) as progress,
     ):
         for number, table in enumerate(tables):
@@ -135,15 +130,13 @@ def _corpus(arguments: Namespace) -> Any:
     path = arguments.topics or arguments.corpus
     if path is None:
         return None
-    if not (arguments.topics or is_model_file(path)):
+    if not (arguments.topics or saved_kind(path) or path.suffix == ".ldareg"):
         encoding = arguments.corpus_encoding or arguments.encoding or "utf-8"
         texts = read_corpus(path, text=arguments.corpus_text, encoding=encoding, lines=arguments.corpus_lines)
         return islice(texts, arguments.max_documents)
     if _given(arguments, "n_topics", "max_words", "max_documents"):
         raise ValueError("--n-topics, --max-words and --max-documents do not apply to saved topics.")
     saved = load(path, device="cpu")
-    if isinstance(saved, Topics) and path.resolve() == arguments.output.resolve():
-        raise ValueError(f"{path} holds the topics, so it is left alone. Choose another --output.")
     if not isinstance(topics := getattr(saved, "topics", saved), Topics):
         raise ValueError(f"{path} holds no topics.")
     return topics
@@ -151,29 +144,18 @@ def _corpus(arguments: Namespace) -> Any:
 
 def _check_fit_outputs(model: Path, report: Path | None) -> None:
     _check_writable(model)
-    if model.exists() and model.stat().st_size and model.suffix != ".ldareg" and not is_model_file(model):
-        raise ValueError(f"{model} exists and is not a model, so it is left alone. Choose another --output.")
+    check_model_path(model)
+    if saved_kind(model) not in (None, "classifier"):
+        raise ValueError(f"{model} holds topics or a student, so it is left alone. Choose another --output.")
     if report:
         _check_writable(report / "report.html")
         if report.resolve() == model.resolve() or (report.exists() and any(report.iterdir())):
             raise ValueError(f"{report} is not a new or empty folder. Choose another --report.")
 
 
-def _holds_texts(path: Path, column: str | None) -> bool:
-    """Whether a file is someone's data, and not an earlier run's predictions."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        cells = re.split(r'[,;\t|"\r\n\ufeff]', file.readline(10_000).decode(errors="replace").casefold())
-    return (column or "text").casefold() in cells or (
-        "label" in cells and not any(c.startswith("p_") for c in cells)
-    )
-
-
 def _check_writable(path: Path) -> None:
     """Now, and not after the work is done."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Give --output the name of a file.")
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise PermissionError(f"Cannot write in {nearest}.")
+    if not can_write_in(path.parent):
+        raise PermissionError(f"Cannot write in {path.parent}.")

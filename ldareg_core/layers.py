@@ -14,6 +14,7 @@ from ldareg_core.data.labels import Labels
 from ldareg_core.nn.correlated import CorrelatedLinear
 from ldareg_core.nn.evidence import PriorFit, fit_prior
 from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.threads import sharing_cores
 from ldareg_core.topics.basis import TERMS, basis_terms
 from ldareg_core.topics.model import Topics
 
@@ -53,6 +54,7 @@ class TopicLinear(CorrelatedLinear):
         rows = torch.sparse_coo_tensor(indices, cells.data, cells.shape, check_invariants=False)
         return rows.coalesce().to(self.weight)
 
+    @sharing_cores()
     def fit_prior(self, inputs: Any, labels: Any, random_state: int = 0) -> PriorFit:
         """Before training, learn each term's variance and the strength from all the training data.
 

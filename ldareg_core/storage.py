@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +14,8 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MAX_HEADER = 100_000_000  # bytes, as in safetensors
 StrPath = str | PathLike[str]
 Arrays = dict[str, NDArray]
 
@@ -30,6 +31,8 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"{path} is a folder or a device. Name a file.")
+    if target.exists() and is_read_only(target):
+        raise PermissionError(f"{path} is read-only, so it is left alone.")
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -44,7 +47,19 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def is_read_only(path: Path) -> bool:
+    """Also for root, whom the system would let write."""
+    return not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))
+
+
+def can_write_in(folder: Path) -> bool:
+    """Whether files can be made in a folder, which need not exist yet."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))  # noqa: PTH110
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
 def write_model(path: StrPath, kind: str, description: Mapping[str, Any], arrays: Arrays) -> None:
+    check_model_path(path)
     header = {
         "format_version": str(FORMAT_VERSION),
         "kind": kind,
@@ -65,11 +80,10 @@ def read_model(path: StrPath) -> tuple[str, dict[str, Any], Arrays]:
             version, kind = int(header["format_version"]), header["kind"]
             if version <= FORMAT_VERSION:
                 names = file.keys()
-                return (
-                    kind,
-                    json.loads(header["description"]),
-                    {name: file.get_tensor(name) for name in names},
-                )
+                description = json.loads(header["description"])
+                if version == 1:
+                    _upgrade_from_1(kind, description)
+                return kind, description, {name: file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise ValueError(f"{path} is truncated, damaged or not an LDA-Reg Workbench file.") from error
     raise ValueError(
@@ -78,12 +92,26 @@ def read_model(path: StrPath) -> tuple[str, dict[str, Any], Arrays]:
     )
 
 
-def is_model_file(path: StrPath) -> bool:
-    """Whether a file starts as ours do, even if it is damaged further on."""
-    if not (path := Path(path).expanduser()).is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(23)[8:] == b'{"__metadata__"'
+def saved_kind(path: StrPath) -> str | None:
+    """What a file of ours holds, even if its arrays are damaged. None for any other file."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (path := Path(path).expanduser()).is_file():
+            with path.open("rb") as file:
+                size = int.from_bytes(file.read(8), "little")
+                header = json.loads(file.read(size * (size <= _MAX_HEADER)))["__metadata__"]
+            return header["kind"] if "format_version" in header else None
+    return None
+
+
+def check_model_path(path: StrPath) -> None:
+    """A model takes the place of nothing but another model."""
+    if (path := Path(path).expanduser()).is_file():
+        if is_read_only(path):
+            raise PermissionError(f"{path} is read-only, so it is left alone. Choose another name.")
+        if path.stat().st_size and not saved_kind(path):
+            raise FileExistsError(
+                f"{path} exists and is not a model, so it is left alone. Choose another name."
+            )
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:
@@ -92,6 +120,15 @@ def nest(prefix: str, arrays: Arrays) -> Arrays:
 
 def unnest(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(f"{prefix}/"): a for name, a in arrays.items() if name.startswith(f"{prefix}/")}
+
+
+def _upgrade_from_1(kind: str, description: dict[str, Any]) -> None:
+    """Format 1 does not name its tokenizer's rules, nor the tokenizer of a classifier without topics."""
+    topics = description if kind == "topics" else description["topics"]
+    if topics is None:
+        description["tokenizer"] = {"rules": "1"}
+    elif topics["tokenizer"] is not None:
+        topics["tokenizer"]["rules"] = "1"
 
 
 def _plain(value: Any) -> Any:

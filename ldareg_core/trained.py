@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ldareg_core.data.features import Features
 from ldareg_core.data.labels import Labels
-from ldareg_core.data.tokenizer import TokenizerLike
+from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer
 from ldareg_core.nn.evidence import PriorFit
 from ldareg_core.nn.fitting import Fitted
 from ldareg_core.nn.inputs import Bags, Samples
@@ -33,9 +33,16 @@ class Trained:
     fitted: Fitted
     coverage: Coverage | None
     thresholds: NDArray[np.float64] | None
+    tokenizer: TokenizerLike  # that of the topics, where there are any
 
     def logits(self, samples: Samples) -> NDArray[np.float64]:
         return predict_logits(self.fitted.network, samples).numpy()
+
+    def knows(self, samples: Samples) -> NDArray[np.bool_]:
+        """Which samples hold a word of the model's. Exclamation and question marks are not enough."""
+        matrix, marks = samples.matrix, [self.features.index.get(mark, -1) for mark in "!?"]
+        n_words = np.concatenate([[0], np.cumsum(~np.isin(matrix.indices, marks))])
+        return np.diff(n_words[matrix.indptr[:: samples.n_steps]]) > 0
 
     @torch.no_grad()
     def pre_activations(self, samples: Samples) -> torch.Tensor:
@@ -85,6 +92,7 @@ class Trained:
         classes = self.labels.classes
         description = {
             "topics": topics,
+            "tokenizer": describe_tokenizer(self.tokenizer),
             "features": {
                 "vocabulary": features.vocabulary,
                 "weighting": features.weighting,
@@ -124,11 +132,13 @@ class Trained:
             coverage["missing"] = pd.Series(coverage["missing"], name="count", dtype=float).rename_axis(
                 "word"
             )
+        topics = topics and Topics.from_state(topics, unnest("topics", arrays), tokenizer)
         return cls(
-            topics and Topics.from_state(topics, unnest("topics", arrays), tokenizer),
+            topics,
             Features(idf=arrays["idf"], **description["features"]),
             Labels(np.array(labels["classes"], dtype=labels["dtype"]), labels["form"]),
             fitted,
             coverage and Coverage(**coverage),
             thresholds and np.array(thresholds, dtype=float),
+            Tokenizer(**description["tokenizer"]) if topics is None else topics.tokenizer,
         )

@@ -1,6 +1,7 @@
 """Installs the built wheel, then the last commit by its git URL, in a clean environment outside the checkout.
 
-Each must give the quickstart's report. Run it with `make check-wheel`.
+Each must give a notebook's report: the quickstart's, then that of one whose optional peer is absent.
+Run it with `make check-wheel`.
 """
 
 import os
@@ -25,13 +26,16 @@ def main(scratch):
     run(sys.executable, "-m", "build", "--quiet", "--outdir", scratch, ROOT)  # by way of the sdist
     venv.create(scratch / "venv", with_pip=True)
     scripts = scratch / "venv" / ("Scripts" if os.name == "nt" else "bin")
-    for name, source in {"wheel": next(scratch.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}.items():
+    sources = {"00_quickstart": next(scratch.glob("*.whl")), "09_interpretation": f"git+{ROOT.as_uri()}"}
+    for name, source in sources.items():
         run(scripts / "pip", "install", "--quiet", "--no-compile", "-c", ROOT / "constraints.txt", source)
         run(scripts / "ldareg", "init", name, cwd=scratch)
-        profile = "params/00_quickstart.smoke.yaml"
-        run(scripts / "ldareg", "run", "notebooks/00_quickstart.ipynb", "-f", profile, cwd=scratch / name)
-        report = scratch / name / "outputs/00_quickstart.smoke/report.html"
-        assert "data:image/png" in report.read_text(encoding="utf-8")
+        profile = f"params/{name}.smoke.yaml"
+        run(scripts / "ldareg", "run", f"notebooks/{name}.ipynb", "-f", profile, cwd=scratch / name)
+        report = scratch / name / f"outputs/{name}.smoke/report.html"
+        page = report.read_text(encoding="utf-8")
+        assert "data:image/png" in page
+        assert ("Captum is left out" in page) == (name == "09_interpretation")
         run(scripts / "pip", "uninstall", "--quiet", "--yes", "ldareg-workbench")
 
 

@@ -68,7 +68,8 @@ def test_one_spreadsheet_gives_predictions_texts_to_label_and_mislabels(folder):
     table, report = read(folder / "t.csv"), folder / "m-report"
     predictions, to_label = read(report / "predictions.csv"), read(report / "to_label.csv")
     assert predictions["id"].tolist() == table["key"][120:].tolist()
-    assert set(predictions["label"]) == {"-1", "+1", "007", "'=<b>x"}
+    assert set(predictions["label"]) == {"-1", "+1", "007", "'=<b>x", ""}
+    assert predictions.query("label == ''")["note"].tolist() == ["no text", "no known word"]
     assert np.mean(predictions["label"].str.lstrip("'").to_numpy() == table["truth"][120:].to_numpy()) > 0.95
     assert predictions["text"][81].startswith("'=HYPERLINK")
     assert read(report / "mislabels.csv")["id"][0] == "0000"
@@ -85,7 +86,7 @@ def test_predict_gives_a_row_per_row_whatever_the_batches(folder, capsys, monkey
     main(command)
     whole = capsys.readouterr()
     table = read(whole.out)
-    assert list(table) == ["id", "label", "p_+1", "p_-1", "p_007", "p_=<b>x", "topic_1", "topic_2"]
+    assert list(table) == ["id", "label", "p_+1", "p_-1", "p_007", "p_=<b>x", "topic_1", "topic_2", "note"]
     assert table["id"].tolist() == read(folder / "t.csv")["key"].tolist()
     assert table["topic_1"][2]
     assert not table["topic_1"][1]
@@ -103,6 +104,10 @@ def test_predict_gives_a_row_per_row_whatever_the_batches(folder, capsys, monkey
         ("a.txt", "w1 w2\n\nw3, w4\n", 3),
         ("a.csv", "text\n", 0),
         ("b.txt", "id\ttext\n1\tw1\n", 1),
+        ("c.txt", "text,id\nw1,1\n", 1),
+        ("c.txt", "TY  - JOUR\nTI  - w1\nAB  - w2\nER  - \n", 1),
+        ("c.txt", "w1, w2\nw3, w4\n", 2),
+        ("c.txt", "", 0),
         ("b.csv", 'text\nw1\n""\nNA\n', 3),
     ],
 )
@@ -110,6 +115,47 @@ def test_predict_takes_lines_and_single_columns(folder, capsys, name, content, n
     (folder / name).write_text(content)
     main(["predict", str(folder / "m.ldareg"), str(folder / name), "--top-topics", "1"])
     assert len(read(capsys.readouterr().out)) == n_rows
+
+
+def test_a_text_with_no_known_word_gets_a_note_and_no_label(folder, capsys):
+    (folder / "spanish.txt").write_text("¡hola mundo!\nhola w1\n\n")
+    main(["predict", str(folder / "m.ldareg"), str(folder / "spanish.txt")])
+    printed = capsys.readouterr()
+    assert read(printed.out)[["label", "note"]].to_numpy().tolist() == [
+        ["", "no known word"],
+        ["-1", ""],
+        ["", "no text"],
+    ]
+    assert "1 rows have no known word" in printed.err
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda path: path.write_text("code,meaning\n1,billing\n"),
+        lambda path: path.write_bytes(b"PK\x03\x04\xff a document"),
+        lambda path: path.write_text(path.read_text().replace("\n", ",checked\n")),
+        lambda path: path.write_text(path.read_text().replace("\n007,", "\n-1,", 1)),
+        lambda path: path.chmod(0o444),
+        lambda path: next(path.parent.glob(".*")).unlink(),
+    ],
+)
+def test_predict_replaces_only_its_own_unchanged_output(folder, tmp_path, change):
+    command = [
+        "predict",
+        str(folder / "m.ldareg"),
+        str(folder / "t.csv"),
+        "--output",
+        str(tmp_path / "p.csv"),
+    ]
+    main([*command, "--id", "key"])
+    main(command)
+    assert "id" not in read(tmp_path / "p.csv")
+    change(tmp_path / "p.csv")
+    before = (tmp_path / "p.csv").read_bytes()
+    with pytest.raises(SystemExit, match="left alone"):
+        main([*command, "--id", "key"])
+    assert (tmp_path / "p.csv").read_bytes() == before
 
 
 def test_predict_takes_a_folder_of_documents_and_names_each(folder, tmp_path, capsys):
@@ -131,8 +177,19 @@ def test_a_failure_leaves_the_earlier_output_whole(folder, tmp_path, monkeypatch
     def fail(_):
         raise problem
 
-    (tmp_path / "p.csv").write_text("earlier")
-    (tmp_path / "m").write_bytes(model := (folder / "m.ldareg").read_bytes())
+    (tmp_path / "m").write_bytes((folder / "m.ldareg").read_bytes())
+    main(
+        [
+            "predict",
+            str(tmp_path / "m"),
+            str(folder / "t.csv"),
+            "--id",
+            "key",
+            "--output",
+            str(tmp_path / "p.csv"),
+        ]
+    )
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setattr(storage.os, "fsync", fail)
     for command in (
         ["predict", tmp_path / "m", folder / "t.csv", "--output", tmp_path / "p.csv"],
@@ -150,7 +207,7 @@ def test_a_failure_leaves_the_earlier_output_whole(folder, tmp_path, monkeypatch
     ):
         with pytest.raises(SystemExit):
             main(list(map(str, command)))
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"p.csv": b"earlier", "m": model}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_second_fit_takes_saved_topics_and_leaves_the_first_report(folder, topics, capsys):
@@ -187,15 +244,21 @@ def test_a_second_fit_takes_saved_topics_and_leaves_the_first_report(folder, top
         ("fit t.csv --output x --precision 90 --positive 007", "at most at 1"),
         ("fit t.csv --output x --hidden-size 0", "hidden_size"),
         ("fit t.csv --output x --topics m.ldareg --hidden-size 99999999", "GB are free. Lower hidden_size"),
+        ("fit t.csv --output notes.ldareg", "not a model"),
+        ("fit t.csv --output saved-topics", "left alone"),
+        ("predict m.ldareg tabs.txt", "no column 'text'. Its first row is: 'id', 'answer'"),
         ("predict cut.ldareg t.csv", "truncated"),
         ("predict m.ldareg t.csv --output t.csv", "left alone"),
         ("predict m.ldareg t.csv --output one.csv", "left alone"),
         ("predict m.ldareg t.csv --text body", "no column 'body'"),
     ],
 )
-def test_a_mistake_prints_one_line(folder, monkeypatch, capsys, command, message):
+def test_a_mistake_prints_one_line(folder, topics, monkeypatch, capsys, command, message):
     monkeypatch.chdir(folder)
     Path("one.csv").write_text("text,label\na,x\nb, X\n")
+    Path("notes.ldareg").write_text("mine")
+    Path("tabs.txt").write_text("id\tanswer\n1\tw1 w2\n2\tw3\n")
+    topics.save("saved-topics")
     Path("empty.txt").write_text("\n")
     Path("other.txt").write_text("unrelated words\nonly these\n")
     Path("cut.ldareg").write_bytes(Path("m.ldareg").read_bytes()[:-9])

@@ -2,6 +2,8 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import regex
 from hypothesis import given
@@ -34,6 +36,10 @@ def read(data, vocabulary=None):
         ("我爱NLP", "我 爱 nlp"),
         ("Привет, हिन्दी cafe\u0301 😀", "привет हिन्दी café 😀"),
         ("NA \ud800 007", "na 007"),
+        ("İSTANBUL İstanbul I\u0307stanbul", "istanbul istanbul istanbul"),
+        ("don´t don`t don‘t donʼt don\x92t", "don't don't don't don't don't"),
+        ("co\u00adop co\u00ad\nop co\u200bop co\u2060op \ufeffco\u200dop\u200e", "coop coop coop coop coop"),
+        ("cafe\u200b\u0301 ❤\ufe0f ❤", "café ❤ ❤"),
     ],
 )
 def test_tokens(text, tokens):
@@ -65,6 +71,14 @@ def test_case_can_be_kept():
         pd.DataFrame({"text": ["b a b", "", "c zzz"]}),
         np.array(["b a b", "", "c zzz"]),
         [["b", "a", "b"], [], ["c", "zzz"]],
+        [["b a b"], [""], ["C zzz"]],
+        [("b a b",), ("",), ("c",)],
+        pl.DataFrame({"text": ["b a b", "", "c zzz"]}),
+        pl.Series(["b a b", "", "c zzz"]),
+        pl.Series([["b", "a", "b"], [], ["c", "zzz"]]),
+        pa.table({"text": ["b a b", "", "c zzz"]}),
+        pl.DataFrame({"c": [0, 0, 1], "b": [2, 0, 0], "a": [1, 0, 0]}),
+        pa.table({"c": [0, 0, 1], "b": [2, 0, 0], "a": [1, 0, 0]}),
         [EventSequence([{"b": 2}, ["a"]]), EventSequence([]), EventSequence([["c"], [], ["zzz"]])],
         np.array([[1, 2, 0], [0, 0, 0], [0, 0, 1]]),
         [[1, 2, 0], [0, 0, 0], [0, 0, 1]],
@@ -137,3 +151,19 @@ def test_a_texts_steps_add_up_to_its_bag(corpus, weighting):
     documents = read(corpus[:20])
     steps, bag = (fit_features(documents, weighting, n).transform(documents).toarray() for n in (7, None))
     assert_allclose(steps.reshape(20, 7, -1).sum(axis=1), bag, atol=1e-6)
+
+
+def test_a_single_known_token_is_not_taken_for_a_text():
+    assert read([["low potassium"], ["Two words"]], ["low potassium"]).words == [
+        "low potassium",
+        "two",
+        "words",
+    ]
+
+
+@pytest.mark.parametrize(
+    "table", [[["7", "a text of some words"]] * 3, pl.DataFrame({"id": ["7"], "text": ["a text"]})]
+)
+def test_a_table_of_several_columns_is_refused(table):
+    with pytest.raises(ValueError, match="2 columns"):
+        read(table, ["a", "text"])

@@ -90,6 +90,12 @@ def test_at_admission_a_drug_dated_that_day_is_not_seen(tmp_path):
     assert windows(records, "2")[0] == {"lab: Glucose in urine": 1}
 
 
+def test_drugs_go_by_their_names_where_they_have_no_code(tmp_path):
+    tables = MIMIC_III | {"prescriptions": MIMIC_III["prescriptions"].replace("formulary_drug_cd", "gsn")}
+    records = load_records(write_mimic(tmp_path, tables), test_fraction=0, **ANYTHING)
+    assert list(windows(records, "2")[0].values()) == [2]
+
+
 def test_windows_and_merging_are_parameters(tmp_path):
     options = {"n_windows": 1, "window_days": 3, "merge_descriptions": False, "test_fraction": 0}
     assert windows(load_records(write_mimic(tmp_path), **options, **ANYTHING), "2") == {
@@ -101,7 +107,7 @@ def test_windows_and_merging_are_parameters(tmp_path):
     ("change", "message"),
     [
         ({"labevents": None}, "missing: labevents.csv"),
-        ({"d_labitems": "itemid,name\n1,a"}, "label"),
+        ({"d_labitems": "itemid,name\n1,a"}, "missing: label in d_labitems.csv, fluid in d_labitems.csv"),
         ({"admissions": "subject_id,hadm_id,admittime,dischtime\n1,1,soon,later"}, 'column "admittime"'),
     ],
 )

@@ -114,7 +114,7 @@ def test_a_run_writes_its_report_tables_and_record_and_a_failure_spares_them(cap
     assert record["parameters"] == {"rate": 0.001, "flag": False, "seeds": [0], "source": None}
     assert {"torch", "ldareg_source"} <= set(record["versions"])
 
-    before = {path: path.read_bytes() for path in report.parent.iterdir()}
+    before = {path: path.read_bytes() for path in report.parent.glob("[!.]*")}
     with pytest.raises(SystemExit, match="a negative rate"):
         main([*command, "-p", "rate", "-1", "--output", str(report.parent)])
     assert all(path.read_bytes() == content for path, content in before.items())

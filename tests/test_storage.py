@@ -79,7 +79,7 @@ def test_a_custom_tokenizer_must_be_passed_again(path):
 def test_the_file_is_safetensors_with_a_json_header(topics, path):
     topics.save(path)
     with safetensors.safe_open(path, "numpy") as file:
-        assert (file.metadata()["format_version"], file.metadata()["kind"]) == ("1", "topics")
+        assert (file.metadata()["format_version"], file.metadata()["kind"]) == ("2", "topics")
         assert tuple(json.loads(file.metadata()["description"])["vocabulary"]) == topics.vocabulary
         assert np.array_equal(file.get_tensor("phi"), topics.phi)
 
@@ -95,7 +95,7 @@ def test_a_truncated_file_is_refused(topics, path, kept):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"format_version": "2", "kind": "topics"}, "newer"),
+        ({"format_version": "3", "kind": "topics"}, "newer"),
         ({"format": "pt"}, "not an LDA-Reg"),
         ({"format_version": "1", "kind": "classifier", "description": "{}"}, "damaged"),
     ],
@@ -124,3 +124,44 @@ def test_a_stored_file_of_format_1_gives_what_it_gave(kind):
     model = load(folder / f"{kind}.ldareg", device="cpu")
     outputs = model.predict_proba(texts) if kind == "classifier" else model.transform(texts)
     np.testing.assert_allclose(outputs, json.loads((folder / "outputs.json").read_text())[kind], atol=1e-5)
+
+
+ODD_SPELLINGS = "İstanbul don´t hy\u00adphen"
+
+
+@pytest.mark.parametrize("name", ["topics", "classifier", "student", "no_topics"])
+def test_a_model_keeps_the_tokenization_that_it_was_trained_with(name, path):
+    def tokenizer(model):
+        return (
+            model.trained_.tokenizer
+            if hasattr(model, "trained_")
+            else getattr(model, "topics", model).tokenizer
+        )
+
+    load(Path(__file__).parent / f"format_1/{name}.ldareg", tokenizer=Tokenizer()).save(path)
+    assert tokenizer(load(path))(ODD_SPELLINGS) == ["i\u0307stanbul", "don", "t", "hy", "phen"]
+    assert Tokenizer()(ODD_SPELLINGS) == ["istanbul", "don't", "hyphen"]
+
+
+def test_a_stored_classifier_without_topics_gives_what_it_gave():
+    folder = Path(__file__).parent / "format_1"
+    outputs = load(folder / "no_topics.ldareg").predict_proba([ODD_SPELLINGS, "plain"])
+    np.testing.assert_allclose(
+        outputs, json.loads((folder / "outputs.json").read_text())["no_topics"], atol=1e-5
+    )
+
+
+def test_a_model_replaces_only_a_model_or_an_empty_file(topics, path):
+    path.touch()
+    topics.save(path)
+    topics.save(path)
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        topics.chains[0].save(path)
+    assert load(path) == topics
+    path.unlink()
+    for content in (b"text,label", safetensors.numpy.save({"x": np.zeros(1)}, metadata={"format": "pt"})):
+        path.write_bytes(content)
+        with pytest.raises(FileExistsError, match="not a model"):
+            topics.save(path)
+        assert path.read_bytes() == content

@@ -1,9 +1,12 @@
 """CSV and its kin: which character separates the cells, and whether quotation marks mean anything."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -13,6 +16,7 @@ SEPARATORS = ("\t", ",", ";", "|")
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 MAX_CELL = 10_000_000  # characters
 SAMPLE = 1000  # the rows from which a layout is worked out
+_MANY_LINES = 4
 _STANDARD: dict[str, Any] = {"quoting": csv.QUOTE_MINIMAL}
 _BACKSLASHED: dict[str, Any] = {"escapechar": "\\"}  # as R's write.table quotes
 _LITERAL: dict[str, Any] = {"quoting": csv.QUOTE_NONE}
@@ -46,26 +50,68 @@ def delimited_rows(file: File, encoding: str, separator: str) -> Iterator[tuple[
             line = reader.line_num + 1
 
 
+def split_lines(lines: list[str], separator: str) -> list[Row]:
+    """For a first look: blank rows are left out, and faults in the quoting are let pass."""
+    with suppress(csv.Error):
+        return [row for row in _reader(lines, separator, _STANDARD, strict=False) if any(row)]
+    return []
+
+
+@dataclass
+class _Survey:
+    """What a file's lines look like, before any quotation mark is given a meaning."""
+
+    separator: str
+    widths: Counter[int] = field(default_factory=Counter)  # lines, by their number of separators
+    quoted_widths: Counter[int] = field(default_factory=Counter)  # those in which a cell starts with "
+    unquoted: list[str] = field(default_factory=list)  # a sample of the others
+    has_backslashes: bool = False
+
+    @cached_property
+    def usual(self) -> int:
+        return self.widths.most_common(1)[0][0]
+
+    @cached_property
+    def _columns(self) -> list[set[str]]:
+        rows = (self._cells(line) for line in self.unquoted if line.count(self.separator) == self.usual)
+        return [set(column) - {""} for column in zip(*rows, strict=True)]
+
+    def are_rows(self, lines: list[str]) -> bool:
+        """Whether the lines of one quoted cell would each be a row, with a label or a number in its place."""
+        if not self.usual or any(line.count(self.separator) < self.usual for line in lines):
+            return False
+        if self.separator == "\t" and all(line.count("\t") == self.usual for line in lines):
+            return True  # texts hold commas, but hardly tabs
+        rows = list(map(self._cells, lines))
+        # Even in a true text of several lines, the first starts a row and the last ends one.
+        ends = [(0, rows[1:]), (-1, rows[:-1])] if self._columns else []
+        return any(set() < {row[end] for row in inner} - {""} <= self._columns[end] for end, inner in ends)
+
+    def may_be_rows(self, lines: list[str]) -> bool:
+        """With no label to go by: they are many and even, in a file that quotes nothing else."""
+        is_even = all(line.strip() and line.count(self.separator) == self.usual for line in lines)
+        return (
+            is_even
+            and len(lines) >= _MANY_LINES
+            and self.quoted_widths.total() <= 2
+            and len(self.unquoted) >= _MANY_LINES
+        )
+
+    def _cells(self, line: str) -> list[str]:
+        return [re.sub(r"\d+", "0", cell.strip().casefold()) for cell in line.split(self.separator)]
+
+
 def _choose_dialect(file: File, encoding: str, separator: str) -> dict[str, Any]:
     """Many files are written without quoting, and in them a text's own quotation mark would swallow rows."""
-    widths, quoted_widths = Counter[int](), Counter[int]()
-    has_backslashes = False
-    with file.text(encoding) as stream:
-        for line in filter(str.strip, stream):
-            if len(line) > MAX_CELL:
-                raise ValueError(f"{file.name} has a line of over {MAX_CELL:,} characters, the limit.")
-            widths[width := line.count(separator)] += 1
-            has_backslashes = has_backslashes or '\\"' in line
-            if line.startswith('"') or f'{separator}"' in line:
-                quoted_widths[width] += 1
-    if not quoted_widths:
+    survey = _survey(file, encoding, separator)
+    if not survey.quoted_widths:
         return _LITERAL
-    usual = widths.most_common(1)[0][0]
-    for dialect in [_STANDARD, *[_BACKSLASHED] * has_backslashes]:
-        if (line_number := _first_fault(file, encoding, separator, dialect, usual)) is None:
+    for dialect in [_STANDARD, *[_BACKSLASHED] * survey.has_backslashes]:
+        if (line_number := _first_fault(file, encoding, dialect, survey)) is None:
             return dialect
     # Taken literally, each line that opens a quotation must be a whole row, and such lines the exception.
-    if set(quoted_widths) == {usual} and quoted_widths.total() <= max(widths.total() / 2, 1):
+    quoted = survey.quoted_widths
+    if set(quoted) == {survey.usual} and quoted.total() <= max(survey.widths.total() / 2, 1):
         return _LITERAL
     raise ValueError(
         f"{file.name}, line {line_number}: a quotation mark opens a cell and does not close it. "
@@ -73,10 +119,24 @@ def _choose_dialect(file: File, encoding: str, separator: str) -> dict[str, Any]
     )
 
 
-def _first_fault(
-    file: File, encoding: str, separator: str, dialect: dict[str, Any], usual: int
-) -> int | None:
-    """The line from which quoting fails, or swallows lines that are whole tab-separated rows."""
+def _survey(file: File, encoding: str, separator: str) -> _Survey:
+    survey, is_quoted = _Survey(separator), False
+    with file.text(encoding) as stream:
+        for line in filter(str.strip, stream):
+            if len(line) > MAX_CELL:
+                raise ValueError(f"{file.name} has a line of over {MAX_CELL:,} characters, the limit.")
+            survey.widths[width := line.count(separator)] += 1
+            survey.has_backslashes = survey.has_backslashes or '\\"' in line
+            if line.startswith('"') or f'{separator}"' in line:
+                survey.quoted_widths[width] += 1
+            elif len(survey.unquoted) < SAMPLE and not is_quoted and '"' not in line:
+                survey.unquoted.append(line)
+            is_quoted ^= len(survey.unquoted) < SAMPLE and line.count('"') % 2 == 1
+    return survey
+
+
+def _first_fault(file: File, encoding: str, dialect: dict[str, Any], survey: _Survey) -> int | None:
+    """The line from which quoting fails, or swallows lines that are whole rows."""
     lines: list[str] = []
 
     def remembered(line: str) -> str:
@@ -84,16 +144,16 @@ def _first_fault(
         return line
 
     with file.text(encoding) as stream:
-        reader, done = _reader(map(remembered, stream), separator, dialect), 0
+        reader, done = _reader(map(remembered, stream), survey.separator, dialect), 0
         try:
             for _ in reader:
-                if (
-                    len(lines) > 1
-                    and separator == "\t"
-                    and usual
-                    and all(line.count("\t") == usual for line in lines)
-                ):
+                if len(lines) > 1 and survey.are_rows(lines):
                     return done + 1
+                if len(lines) > 1 and survey.may_be_rows(lines):
+                    raise ValueError(
+                        f"{file.name}, line {done + 1}: a quotation mark joins {len(lines)} lines that "
+                        "look like rows. If they are, delete it. If not, save the table as .xlsx."
+                    )
                 done = reader.line_num
                 lines.clear()
         except csv.Error:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from os import PathLike
@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, number_tokens
 from ldareg_core.memory import check_memory
 
 _CHUNK = 2000  # documents read at a time, which bounds the tokenizer's buffers
@@ -164,6 +164,8 @@ def is_matrix(data: Any) -> bool:
         first = next(
             (row for row in data if isinstance(row, str | list | tuple | np.ndarray) and len(row)), None
         )
+        if first is not None and len(first) == 1 and _is_missing(first[0]):
+            return False  # a column of texts that starts with a missing one
         return first is not None and isinstance(first[0], int | float | np.number)
     if not hasattr(data, "__array__"):
         return False
@@ -179,7 +181,7 @@ def is_matrix(data: Any) -> bool:
 
 def text_column(data: Any) -> Any:
     """The only column of a table, or anything else as it is."""
-    if getattr(data, "ndim", 1) != 2:
+    if len(getattr(data, "shape", ())) != 2:
         return data
     if data.shape[1] != 1:
         raise ValueError(
@@ -188,8 +190,13 @@ def text_column(data: Any) -> Any:
     return np.asarray(data, dtype=object)[:, 0]
 
 
-def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str] | None = None) -> Documents:
-    """Read texts, token lists or `EventSequence`s in one pass, or a count matrix over `vocabulary`."""
+def read_documents(
+    data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str] | None = None, known: Collection[str] = ()
+) -> Documents:
+    """Read texts, token lists or `EventSequence`s in one pass, or a count matrix over `vocabulary`.
+
+    `known` holds all the words that a model has, where those go beyond `vocabulary`.
+    """
     if isinstance(data, Documents):
         return data
     if isinstance(data, str | bytes | PathLike | EventSequence | Mapping):
@@ -204,9 +211,8 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
     n_missing, n_tokens, sequences = 0, 0, []
     items = iter(text_column(data))
     while chunk := list(islice(items, _CHUNK)):
-        missing = [
-            not isinstance(item, str) and pd.api.types.is_scalar(item) and pd.isna(item) for item in chunk
-        ]
+        chunk = _without_cells(chunk, known or vocabulary)
+        missing = list(map(_is_missing, chunk))
         n_missing += sum(missing)
         part = _read_chunk(
             ["" if gone else item for item, gone in zip(chunk, missing, strict=True)], tokenizer
@@ -229,6 +235,30 @@ def read_documents(data: Any, tokenizer: TokenizerLike, vocabulary: Sequence[str
     return Documents(list(index), np.concatenate(ids), np.cumsum(np.concatenate(lengths)), *bags)
 
 
+def _is_missing(item: Any) -> bool:
+    return not isinstance(item, str) and pd.api.types.is_scalar(item) and pd.isna(item)
+
+
+def _without_cells(items: list[Any], words: Collection[str] | None) -> list[Any]:
+    """A table as nested lists, such as [[text], [text]], looks like token lists, each of one long token."""
+    if not all(isinstance(item, list | tuple | np.ndarray) and len(item) == len(items[0]) for item in items):
+        return items
+    known = words if isinstance(words, Mapping) else set(words or ())
+    if len(items[0]) == 1:
+        return [item if isinstance(item[0], str) and item[0] in known else _cell(item) for item in items]
+    with_prose = sum(any(isinstance(cell, str) and cell.count(" ") > 2 for cell in item) for item in items)
+    # Tokens hold spaces too, where they are the names of events.
+    if known and 2 * with_prose > len(items) and not any(" " in word for word in known):
+        raise ValueError(
+            f"Got a table with {len(items[0])} columns. Pass only the column that holds the text."
+        )
+    return items
+
+
+def _cell(row: Any) -> Any:
+    return row[0] if isinstance(row[0], str) or _is_missing(row[0]) else row
+
+
 def _read_chunk(items: list[Any], tokenizer: TokenizerLike) -> Documents:
     if type(tokenizer) is Tokenizer and all(isinstance(item, str) for item in items):
         return Documents(*tokenizer.encode(items))
@@ -247,21 +277,22 @@ def _read_chunk(items: list[Any], tokenizer: TokenizerLike) -> Documents:
 
 
 def _from_tokens(token_lists: list[list[str]]) -> Documents:
-    tokens = list(chain.from_iterable(token_lists))
-    if not all(isinstance(token, str) for token in tokens):
+    if not all(isinstance(token, str) for token in chain.from_iterable(token_lists)):
         raise TypeError("Tokens must be strings. For bags of events in time order, use EventSequence.")
-    index: dict[str, int] = {}
-    ids = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
-    return Documents(list(map(str, index)), ids, np.cumsum([0, *map(len, token_lists)]))
+    return Documents(*number_tokens(token_lists))
 
 
 def _from_matrix(data: Any, vocabulary: Sequence[str] | None) -> Documents:
-    names = list(getattr(data, "columns", []))
-    if names and all(isinstance(name, str) for name in names):
-        vocabulary = names  # a DataFrame says itself which word is where
+    vocabulary = column_names(data) or vocabulary  # a DataFrame says itself which word is where
     if vocabulary is None:
         raise ValueError("These are counts, but their words are unknown: a count matrix needs a vocabulary.")
     return Documents.from_matrix(checked_counts(data, len(vocabulary)), vocabulary)
+
+
+def column_names(table: Any) -> list[str]:
+    """Of a pandas, polars or Arrow table whose columns are all named by strings; or else none."""
+    names = list(getattr(table, "column_names" if hasattr(type(table), "column_names") else "columns", []))
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 def checked_counts(data: Any, n_words: int) -> sparse.csr_array:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.data.documents import Documents, count_matrix
+from ldareg_core.data.word_order import WordOrder
 
 WEIGHTINGS = ("tfidf", "counts", "binary")
 
@@ -23,6 +24,10 @@ class Features:
     @cached_property
     def index(self) -> dict[str, int]:
         return {word: column for column, word in enumerate(self.vocabulary)}
+
+    @cached_property
+    def word_order(self) -> WordOrder:
+        return WordOrder(self.vocabulary, np.exp(-self.idf), is_same_kind=True)
 
     def transform(self, documents: Documents) -> sparse.csr_array:
         """One row per document, or `n_steps` rows that add up to that one."""

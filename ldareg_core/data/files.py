@@ -9,8 +9,8 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
@@ -19,10 +19,12 @@ from typing import IO, Any
 from ldareg_core.storage import StrPath
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_TAR = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz)$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 _DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
-# Hidden files, what macOS and Office leave behind, and a data set's papers.
-_CLUTTER = re.compile(r"(^|/)(\.[^./]|__MACOSX|~\$|(readme|licen[cs]e)(\.\w+)?$)", re.IGNORECASE)
+# Hidden files, what macOS and Office leave behind, a data set's papers, and PubMed's and PMC's lists.
+_CLUTTER = re.compile(
+    r"(^|/)(\.[^./]|__MACOSX|~\$|(readme|licen[cs]e)(\.\w+)?$)|(\.md5|[._]file_?list\.\w+)$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class File:
     @property
     def suffix(self) -> str:
         return self.plain_name.suffix
+
+    @property
+    def is_archive(self) -> bool:
+        return bool(_ARCHIVE.search(self.name))
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -70,26 +76,37 @@ def open_files(source: StrPath) -> Iterator[list[File]]:
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
-    with _naming_damage(str(path)), ExitStack() as stack:
-        members: list[tuple[str, Callable[[], Any]]]
-        if path.is_dir():
-            found = sorted(each for each in path.rglob("*") if each.is_file())
-            members = [(each.relative_to(path).as_posix(), partial(each.open, "rb")) for each in found]
-        elif path.suffix.lower() == ".zip":
-            zipped = stack.enter_context(zipfile.ZipFile(path))
-            members = [
-                (name, partial(zipped.open, name)) for name in sorted(zipped.namelist()) if name[-1] != "/"
-            ]
-        elif _TAR.search(path.name):
-            tar = stack.enter_context(tarfile.open(path))
-            # In the archive's own order, since a compressed stream is slow to go back in.
-            members = [(member.name, partial(tar.extractfile, member)) for member in tar if member.isfile()]
-        elif path.is_file():
-            yield [File(str(path), partial(path.open, "rb"))]
-            return
+    file = File(str(path), partial(path.open, "rb"))
+    if path.is_dir():
+        found = sorted(each for each in path.rglob("*") if each.is_file())
+        yield _files(
+            str(path), [(each.relative_to(path).as_posix(), partial(each.open, "rb")) for each in found]
+        )
+    elif not path.is_file():
+        raise ValueError(f"{path} is a pipe or device, which cannot be read twice. Save it as a file.")
+    elif file.is_archive:
+        with open_archive(file) as members:
+            yield members
+    else:
+        yield [file]
+
+
+@contextmanager
+def open_archive(file: File) -> Iterator[list[File]]:
+    with _naming_damage(file.name), file.open_raw() as raw:
+        if file.name.lower().endswith(".zip"):
+            with zipfile.ZipFile(raw) as zipped:
+                names = sorted(name for name in zipped.namelist() if name[-1] != "/")
+                yield _files(file.name, [(name, partial(zipped.open, name)) for name in names])
         else:
-            raise ValueError(f"{path} is a pipe or device, which cannot be read twice. Save it as a file.")
-        yield [File(f"{path}/{name}", opener) for name, opener in members if not _CLUTTER.search(name)]
+            with tarfile.open(fileobj=raw) as tar:
+                # In the archive's own order, since a compressed stream is slow to go back in.
+                members = [member for member in tar if member.isfile()]
+                yield _files(file.name, [(each.name, partial(tar.extractfile, each)) for each in members])
+
+
+def _files(parent: str, members: Sequence[tuple[str, Callable[[], Any]]]) -> list[File]:
+    return [File(f"{parent}/{name}", opener) for name, opener in members if not _CLUTTER.search(name)]
 
 
 @contextmanager

@@ -58,6 +58,26 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     return False if _n_filled(row) == 1 and len(max(cells).split()) > 3 else None
 
 
+def names_a_column(row: Row) -> bool:
+    """Whether a row reads as a header by itself: short cells, and one of them a usual name."""
+    cells = [normalize(cell) for cell in row]
+    return any(map(_USUAL_NAME.fullmatch, cells)) and all(len(cell.split()) <= 3 for cell in cells)
+
+
+def article_columns(header: Row) -> list[int]:
+    """In a list of articles, the title and abstract. The authors or references would have the most text."""
+    names = [normalize(name) for name in header]
+    has_authors = any(re.fullmatch(r"authors?( (full )?names)?", name) for name in names)
+    found = [
+        n
+        for n, name in enumerate(names)
+        if re.fullmatch(r"(article |document )?title|abstract( note)?", name)
+    ]
+    is_articles = has_authors and not {"pmid", "doi", "abstract", "abstract note"}.isdisjoint(names)
+    is_articles &= {"text", "body", "full text", "content"}.isdisjoint(names)
+    return sorted(found, key=lambda n: "title" not in names[n]) if is_articles else []
+
+
 def tabularity(rows: Sequence[Row], may_be_one_column: bool) -> float:
     """How much rows split by some separator look like a table, from 0 to 1."""
     width, n_rows = max(

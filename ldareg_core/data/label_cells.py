@@ -1,43 +1,46 @@
 """The cells of a table's label columns → a label per row, a tuple of them, or None."""
 
-import ast
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
-from ldareg_core.data.formats import Several, as_text, normalize, tidy
+from ldareg_core.data.formats import Several, normalize, tidy
+from ldareg_core.data.printed import NONE_APPLY, check_flat, unprint
+from ldareg_core.data.ticks import tick_marks
 
 MAX_CLASSES = 2000
-_YES, _NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n", "")
 _MISSING = ("na", "n/a", "nan", "null", "#n/a", "\\n")
 
 Cells = Sequence[Sequence[str]]
 
 
-def read_label_cells(rows: Cells, names: list[str], separator: str | None, missing: str | None) -> list[Any]:
-    if missing is not None:
-        rows = [["" if normalize(cell) == normalize(missing) else cell for cell in row] for row in rows]
-    rows = [
-        [_as_list(cell) if cell.startswith("[") and type(cell) is str else cell for cell in row]
-        for row in rows
-    ]
-    lists = [row[0].items for row in rows if isinstance(row[0], Several)]
+def read_label_cells(
+    rows: Cells,
+    names: list[str],
+    *,
+    separator: str | None,
+    missing: str | None,
+    none: str | None,
+    tick: str | None,
+) -> list[Any]:
+    rows = _with_meanings(rows, {missing: "", none: NONE_APPLY})
+    lists = [row[0].items for row in rows if isinstance(row[0], Several) and row[0].items]
     if (
         len(set(map(len, lists))) == 1
         and len(lists[0]) > 1
         and all(set(items) <= {"0", "1"} for items in lists)
     ):
         names = [f"{names[0]} {n + 1}" for n in range(len(lists[0]))]
-        rows = [getattr(row[0], "items", [""] * len(names)) for row in rows]
-    if len(names) > 1 and _are_marks(rows):
-        marked = (
-            [name for name, cell in zip(names, row, strict=True) if normalize(cell) in _YES] for row in rows
+        rows = [getattr(row[0], "items", ()) or [""] * len(names) for row in rows]
+    if tick and len(names) == 1:
+        raise ValueError("--tick goes with several --label columns, one for each label.")
+    if len(names) > 1 and (ticks := tick_marks(rows, tick)) is not None:
+        ticked = (
+            [name for name, cell in zip(names, row, strict=True) if normalize(cell) in ticks] for row in rows
         )
         return [
-            tuple(labels) if any(map(str.strip, row)) else None
-            for labels, row in zip(marked, rows, strict=True)
+            tuple(labels) if _is_answered(row) else None for labels, row in zip(ticked, rows, strict=True)
         ]
 
     if separator is None:
@@ -51,31 +54,48 @@ def read_label_cells(rows: Cells, names: list[str], separator: str | None, missi
     ]
     spelling = _spellings(Counter(label for row in parts for label in row), names[0])
     tuples = [tuple(sorted({spelling[label] for label in row})) for row in parts]
-    if all(len(labels) < 2 for labels in tuples):
+    if all(len(labels) < 2 for labels in tuples) and not any(
+        cell is NONE_APPLY for row in rows for cell in row
+    ):
         return [labels[0] if labels else None for labels in tuples]
-    # An empty list says that no label applies; an empty cell says nothing.
+    # An empty list says that no label applies only in a file that leaves other rows blank.
+    n_empty = sum(not labels and row[0] is not NONE_APPLY for labels, row in zip(tuples, rows, strict=True))
+    if n_empty > 1 and none is None and all(map(_is_answered, rows)):
+        raise ValueError(
+            f"{n_empty:,} rows have an empty list of labels. "
+            "Does [] mean 'none apply' or 'not yet labelled'? "
+            "Pass --none-label '[]' for the first, or --missing-label '[]' for the second."
+        )
     return [
-        labels if labels or isinstance(row[0], Several) else None
+        labels if labels or any(isinstance(c, Several) for c in row) else None
         for labels, row in zip(tuples, rows, strict=True)
     ]
 
 
-def _as_list(cell: str) -> str:
-    """pandas writes a list into a CSV cell as Python would print it."""
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if isinstance(items := ast.literal_eval(cell), list):
-            return as_text(items)
-    return cell
+def _with_meanings(rows: Cells, named: dict[str | None, str]) -> Cells:
+    """Printed lists become lists, and the cells that the user has named become what they stand for."""
+    meanings = {normalize(name): meaning for name, meaning in named.items() if name is not None}
+    lists = unprint(
+        {
+            cell
+            for row in rows
+            for cell in row
+            if type(cell) is str and not (meanings and normalize(cell) in meanings)
+        }
+    )
+
+    def read(cell: str) -> str:
+        if isinstance(cell := lists.get(cell, cell) if type(cell) is str else cell, Several):
+            check_flat(cell)
+            if not cell.items:
+                return cell if cell is NONE_APPLY else meanings.get("[]", cell)
+        return meanings.get(normalize(cell), cell) if meanings else cell
+
+    return [list(map(read, row)) for row in rows]
 
 
-def _are_marks(rows: Cells) -> bool:
-    counts = Counter(normalize(cell) for row in rows for cell in row if cell.strip())
-    stray = sorted(set(counts) - {*_YES, *_NO})
-    if stray and counts.total() > 2 * sum(counts[cell] for cell in stray) and len(stray) < 3:
-        raise ValueError(
-            f"The label columns hold 0 and 1, but also {stray[0]!r}. If it means blank, pass --missing-label."
-        )
-    return not stray
+def _is_answered(row: Sequence[str]) -> bool:
+    return any(isinstance(cell, Several) or cell.strip() for cell in row)
 
 
 def _spellings(counts: Counter[str], column: str) -> dict[str, str]:
@@ -83,7 +103,7 @@ def _spellings(counts: Counter[str], column: str) -> dict[str, str]:
 
     def key(label: str) -> str:
         return (
-            label.removesuffix(".0") if label.removesuffix(".0").lstrip("-").isdecimal() else label.casefold()
+            label.removesuffix(".0") if label.removesuffix(".0").lstrip("-").isdecimal() else normalize(label)
         )
 
     chosen = {

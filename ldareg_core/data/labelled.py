@@ -23,6 +23,8 @@ def read_labelled(
     id: str | int | None = None,
     label_separator: str | None = None,
     missing_label: str | None = None,
+    none_label: str | None = None,
+    tick: str | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
     """A row per row of the file: `text`, `label`, and `group` and `id` if asked for, all as typed.
@@ -30,11 +32,14 @@ def read_labelled(
     A blank label is None. Where rows have several labels, each label is a tuple.
 
     Args:
+        source: a table, a RIS or MEDLINE export, or a folder with a subfolder of text files for each label.
         text, label, group, id: columns, by name or by position from 1. Several label columns hold either
-            a label each, or 0 and 1 under the label's name.
+            a label each, or a tick under the label's name.
         label_separator: between the labels of one cell; "" for none. By default ";", "|" or "," where the
             parts also occur as labels by themselves.
-        missing_label: a label that stands for a blank, such as R's "NA".
+        missing_label: a label that stands for a blank, such as R's "NA", or "[]" for an empty list.
+        none_label: one that says that no label applies, such as "none" or "[]".
+        tick: what a tick looks like, if that is not clear; "" if the columns hold a label each.
         reading: `encoding`, `separator`, `header` and `sheet`, where the file leaves them open.
     """
     label_columns = [label] if isinstance(label, str | int) else list(label)
@@ -55,6 +60,8 @@ def read_labelled(
     texts, *columns = zip(*rows, strict=True)
     table = pd.DataFrame({"text": texts} | dict(zip(extras, columns, strict=False)), dtype=object)
     cells, names = list(zip(*columns[len(extras) :], strict=True)), layouts[0].titles[-len(label_columns) :]
-    labels = read_label_cells(cells, names, label_separator, missing_label)
+    labels = read_label_cells(
+        cells, names, separator=label_separator, missing=missing_label, none=none_label, tick=tick
+    )
     table.insert(1, "label", pd.Series(np.fromiter(labels, dtype=object, count=len(rows)), dtype=object))
     return table

@@ -11,6 +11,8 @@ from scipy import sparse, special
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from ldareg_core.data.documents import column_names
+
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -23,7 +25,9 @@ class Labels:
     def fit(cls, y: Any) -> "Labels":
         form, values = _read(y)
         if form == "indicator":
-            return cls(np.asarray(getattr(y, "columns", range(values.shape[1]))), form)
+            return cls(
+                np.asarray(y.columns if isinstance(y, pd.DataFrame) else _columns(y, values.shape[1])), form
+            )
         if form == "collections":
             values = np.array([label for labels in values for label in labels], dtype=object)
         classes = np.unique(_single_labels(values))
@@ -50,8 +54,7 @@ class Labels:
         if form != self.form or (form == "indicator" and values.shape[1] != len(self.classes)):
             raise ValueError("These labels are not laid out as the training labels were.")
         if form == "indicator":
-            order = pd.Index(y.columns).get_indexer(self.classes) if hasattr(y, "columns") else None
-            return (values if order is None or (order < 0).any() else values[:, order]).astype(np.float32)
+            return values[:, self._column_order(y)].astype(np.float32)
         groups = values if form == "collections" else values[:, None].tolist()
         flat = [label for labels in groups for label in labels]
         columns = pd.Index(self.classes).get_indexer(pd.Index(flat))
@@ -60,6 +63,21 @@ class Labels:
         matrix = np.zeros((len(groups), len(self.classes)), np.float32)
         matrix[np.repeat(np.arange(len(groups)), [len(labels) for labels in groups]), columns] = 1
         return matrix
+
+    def _column_order(self, y: Any) -> list[int]:
+        """By name where both tables have names, or else by position."""
+        positions, classes = list(range(len(self.classes))), self.classes.tolist()
+        names = _columns(y, len(classes))
+        if set(names) == set(classes) and len(set(names)) == len(names):
+            return [names.index(label) for label in classes]
+        if positions in (names, classes) or names == classes:
+            return positions
+        lacking, extra = (
+            [a for a in one if a not in other] for one, other in [(classes, names), (names, classes)]
+        )
+        raise ValueError(
+            f"The label columns differ from those of training: they lack {lacking}, and have {extra}."
+        )
 
     def outputs(self, indicator: NDArray) -> NDArray:
         """The columns that a network predicts: two classes need only one."""
@@ -122,11 +140,17 @@ class Labels:
         )
 
 
+def _columns(y: Any, n_columns: int) -> list[Any]:
+    return column_names(y) or list(y.columns if isinstance(y, pd.DataFrame) else range(n_columns))
+
+
 def _read(y: Any, is_collections: bool = False) -> tuple[str, Any]:
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         y = y.toarray()
+    if hasattr(y, "to_list") and not isinstance(y, pd.Series | pd.Index | pd.Categorical):
+        y = y.to_list()  # a polars column, whose lists would come out as arrays or as a table
     if isinstance(y, list | tuple | pd.Series) or (
         getattr(y, "shape", ())[1:] == () and getattr(y, "dtype", 0) == "O"
     ):

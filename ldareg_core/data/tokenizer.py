@@ -1,17 +1,23 @@
 """The default tokenizer: one compiled scan over the characters of many texts."""
 
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-TokenizerLike = Callable[[str], Iterable[str]]
+from ldareg_core.checks import check_choice
+from ldareg_core.compiling import compiled
+from ldareg_core.data.characters import with_plain_apostrophes, without_invisibles
 
+TokenizerLike = Callable[[str], Iterable[str]]
+Encoded = tuple[list[str], NDArray[np.int32], NDArray[np.int64]]
+
+_SCIKIT_LEARN_WORD = re.compile(r"\b\w\w+\b")
 _UNSEEN, _GAP, _LETTER, _DIGIT, _MARK, _ALONE, _APOSTROPHE, _POINT = range(8)
 _SCRIPTS_WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 # Filled as characters are met: classifying all of Unicode would slow every start.
@@ -24,12 +30,18 @@ class Tokenizer:
 
     Negations ("not", "doesn't"), one-letter words and numbers ("401.9") stay whole. Emoji, currency
     signs, "!" and "?" are tokens, and so is each character of a script written without spaces.
+    Invisible characters, such as soft hyphens, do not count, and all apostrophes are alike.
+
+    `rules` is for models that were made with other rules, and must keep them: "1" for files of format 1,
+    which took each invisible character and odd apostrophe as it stood, and "scikit-learn" for that library's.
     """
 
     lowercase: bool = True
     stop_words: Collection[str] = frozenset()
+    rules: str = "2"
 
     def __post_init__(self) -> None:
+        check_choice("rules", self.rules, ("1", "2", "scikit-learn"))
         if isinstance(self.stop_words, str):
             raise TypeError(f"stop_words takes a collection of words, not the string {self.stop_words!r}.")
         object.__setattr__(self, "stop_words", frozenset(map(self._normalize, self.stop_words)))
@@ -38,17 +50,13 @@ class Tokenizer:
         words, ids, _ = self.encode([text])
         return [words[i] for i in ids]
 
-    def encode(self, texts: Sequence[str]) -> tuple[list[str], NDArray[np.int32], NDArray[np.int64]]:
+    def encode(self, texts: Sequence[str]) -> Encoded:
         """Return the distinct words, each token's index among them, and where each text's tokens start."""
         normalized = [self._normalize(text) for text in texts]
-        joined = "".join(normalized)
-        characters = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
-        for code in np.unique(characters[_KINDS[characters] == _UNSEEN]):
-            _KINDS[code] = _kind(chr(code))
-        bounds = np.cumsum([0, *map(len, normalized)])
-        starts, ends, offsets = _find_tokens(characters, _KINDS, bounds)
-        ids, firsts = _number_tokens(characters, starts, ends)
-        words = [joined[a:b] for a, b in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)]
+        if self.rules == "scikit-learn":
+            words, ids, offsets = number_tokens([_SCIKIT_LEARN_WORD.findall(text) for text in normalized])
+        else:
+            words, ids, offsets = _scan(normalized)
         if self.stop_words:
             is_kept = np.array([word not in self.stop_words for word in words], dtype=bool)
             words = [word for word, keep in zip(words, is_kept, strict=True) if keep]
@@ -57,15 +65,45 @@ class Tokenizer:
         return words, ids, offsets
 
     def _normalize(self, text: str) -> str:
-        text = unicodedata.normalize("NFKC", text).replace("’", "'")
+        if self.rules == "2":
+            text = unicodedata.normalize("NFKC", with_plain_apostrophes(without_invisibles(text)))
+            return (
+                text.lower().replace("i\u0307", "i") if self.lowercase else text
+            )  # İ keeps its dot as a mark
+        if self.rules == "1":
+            text = unicodedata.normalize("NFKC", text).replace("’", "'")
         return text.lower() if self.lowercase else text
+
+
+def number_tokens(token_lists: Sequence[Sequence[str]]) -> Encoded:
+    index: dict[str, int] = {}
+    ids = np.array([index.setdefault(token, len(index)) for each in token_lists for token in each], np.int32)
+    return list(map(str, index)), ids, np.cumsum([0, *map(len, token_lists)])
+
+
+def _scan(texts: Sequence[str]) -> Encoded:
+    joined = "".join(texts)
+    characters = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
+    for code in np.unique(characters[_KINDS[characters] == _UNSEEN]):
+        _KINDS[code] = _kind(chr(code))
+    starts, ends, offsets = _find_tokens(characters, _KINDS, np.cumsum([0, *map(len, texts)]))
+    ids, firsts = _number_tokens(characters, starts, ends)
+    return (
+        [joined[a:b] for a, b in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)],
+        ids,
+        offsets,
+    )
 
 
 def describe_tokenizer(tokenizer: TokenizerLike) -> dict[str, Any] | None:
     """The settings to save, or None for a user's own function: code is never saved."""
     if type(tokenizer) is not Tokenizer:
         return None
-    return {"lowercase": tokenizer.lowercase, "stop_words": sorted(tokenizer.stop_words)}
+    return {
+        "lowercase": tokenizer.lowercase,
+        "stop_words": sorted(tokenizer.stop_words),
+        "rules": tokenizer.rules,
+    }
 
 
 def restore_tokenizer(settings: dict[str, Any] | None, given: TokenizerLike | None) -> TokenizerLike:
@@ -76,7 +114,7 @@ def restore_tokenizer(settings: dict[str, Any] | None, given: TokenizerLike | No
             )
         return given
     saved = Tokenizer(**settings)
-    if given is not None and given != saved:
+    if given is not None and (type(given) is not Tokenizer or replace(given, rules=saved.rules) != saved):
         raise ValueError("This file carries its own tokenizer. Leave out tokenizer=.")
     return saved
 
@@ -91,7 +129,7 @@ def _kind(character: str) -> int:
     return {"'": _APOSTROPHE, ".": _POINT, ",": _POINT}.get(character, by_category)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _find_tokens(
     characters: NDArray, kinds: NDArray, bounds: NDArray
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
@@ -125,7 +163,7 @@ def _find_tokens(
     return starts[:n_tokens], ends[:n_tokens], offsets
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _number_tokens(
     characters: NDArray, starts: NDArray, ends: NDArray
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:

@@ -11,6 +11,7 @@ from scipy import sparse
 from ldareg_core.checks import check_integer
 from ldareg_core.explain.gradients import mean_gradient
 from ldareg_core.nn.inputs import Samples
+from ldareg_core.threads import sharing_cores
 from ldareg_core.trained import Trained
 
 OTHER_WORDS = "(other words)"
@@ -18,6 +19,7 @@ COLUMNS = ["document", "label", "term", "topic", "name", "word", "contribution"]
 _CELLS_AT_A_TIME = 20_000
 
 
+@sharing_cores()
 def explain(
     trained: Trained, samples: Samples, label: Any, n_topics: int | None, n_words: int | None
 ) -> pd.DataFrame:

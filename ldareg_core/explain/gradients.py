@@ -5,11 +5,13 @@ import torch
 from torch import Tensor
 
 from ldareg_core.nn.networks import Network
+from ldareg_core.threads import follow_load, sharing_cores
 
 _NODES = (8, 32, 128, 512)
 _TOLERANCE = 1e-4  # in logits
 
 
+@sharing_cores()
 def mean_gradient(network: Network, pre_activations: Tensor, directions: Tensor) -> Tensor:
     """The mean of ∂(directions · logits)/∂z on the straight path from the empty input to each sample.
 
@@ -20,6 +22,7 @@ def mean_gradient(network: Network, pre_activations: Tensor, directions: Tensor)
     path = (pre_activations - bias).unflatten(0, (len(directions), -1))  # (samples, steps, I)
 
     def output(rows: Tensor, share: float) -> tuple[Tensor, Tensor]:
+        follow_load()
         point = (bias + share * path[rows]).requires_grad_()
         with torch.enable_grad():
             logits = (network.head(network.encode(point.flatten(0, 1))) * directions[rows]).sum(1)

@@ -18,6 +18,7 @@ from torch import Tensor
 from ldareg_core.checks import check_choice
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.priors import distance_from_uniform
+from ldareg_core.threads import sharing_cores
 from ldareg_core.trained import Trained
 
 SIGNIFICANCES = ("gradient × deviation", "gradient")
@@ -33,6 +34,7 @@ class Neurons:
     the rankings warn and come back empty.
     """
 
+    @sharing_cores()
     def __init__(self, trained: Trained, encode: Callable[[Any], Samples]) -> None:
         self._trained, self._encode, self._network = trained, encode, trained.fitted.network
         theta, prior = trained.fitted.arrays.get("theta"), trained.fitted.prior
@@ -90,6 +92,7 @@ class Neurons:
             profiles = profiles * np.sign(self.excitation(texts) - usual)[document, neuron, None]
         return self._ranking(table.assign(topic=self.profiles.columns[profiles.argmax(axis=1)]))
 
+    @sharing_cores()
     def significance(
         self, texts: Any, labels: Any = None, reference: Any = None, method: str = SIGNIFICANCES[0]
     ) -> NDArray:
@@ -110,6 +113,7 @@ class Neurons:
             scores.append(product.sum(1).cpu().numpy())
         return np.vstack(scores)
 
+    @sharing_cores()
     @torch.no_grad()
     def silencing_drop(self, texts: Any, neurons: NDArray, reference: Any = None) -> NDArray:
         """The fall in the likeliest label's log probability when a text's `neurons` are set to their mean."""
@@ -145,6 +149,7 @@ class Neurons:
             {"own texts": lifts.diagonal(), "other neurons": others}, index=self.profiles.index
         )
 
+    @sharing_cores()
     def clusters(self, n_clusters: int = 5) -> pd.Series:
         """Spectral clustering on the cosine similarity of the profiles."""
         # Signed loadings can have negative cosines, which an affinity may not.

@@ -9,13 +9,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from ldareg_core.compiling import compiled
+
 State = tuple[NDArray, NDArray, NDArray]
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8  # torch's defaults
 _STEPS = np.arange(1, 40_001)  # by then the bias corrections are 1 in double precision
 _ROOTS = np.sqrt(1 - _BETA2**_STEPS)
 _CORRECTIONS = _ROOTS / (1 - _BETA1**_STEPS)
-_compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @njit(inline="always")
@@ -45,12 +46,12 @@ def _advance(
         weights[row, i] = weight - size * mean / (np.sqrt(square) + epsilon)
 
 
-@_compiled
+@compiled(fast_math=True)
 def step_whole(gradient: NDArray, state: State, rate: float, decay: float, step: int) -> None:
     _advance(state, 0, gradient, None, rate, decay, step)
 
 
-@_compiled
+@compiled(fast_math=True)
 def settle_rows(state: State, rates: NDArray, reached: NDArray, rate: float, decay: float, now: int) -> None:
     for row in range(len(reached)):
         for step in range(reached[row], now):
@@ -58,7 +59,7 @@ def settle_rows(state: State, rates: NDArray, reached: NDArray, rate: float, dec
         reached[row] = now
 
 
-@_compiled
+@compiled(fast_math=True)
 def read_rows(
     indices: NDArray,
     offsets: NDArray,
@@ -87,7 +88,7 @@ def read_rows(
     return product
 
 
-@_compiled
+@compiled(fast_math=True)
 def step_rows(
     indices: NDArray,
     offsets: NDArray,

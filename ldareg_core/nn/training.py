@@ -16,6 +16,7 @@ from ldareg_core.nn.networks import SparseNetwork
 from ldareg_core.nn.objective import Targets
 from ldareg_core.nn.priors import L1Penalty, LDARegularizer, distance_from_uniform
 from ldareg_core.nn.updates import Update
+from ldareg_core.threads import follow_load, sharing_cores
 
 _ROWS_PER_PREDICTION = 4096
 _Network = TypeVar("_Network", bound=SparseNetwork)
@@ -62,6 +63,7 @@ class Trainer(Generic[_Network]):
         # Even batches: a last one of a few samples would jolt the weights just before they are scored.
         return order, self.targets[order], -(-len(order) // self.steps_per_epoch)
 
+    @sharing_cores()
     @torch.enable_grad()
     def run_epoch(self) -> float:
         """Train on every sample once. Returns the mean loss, without the penalty."""
@@ -77,6 +79,7 @@ class Trainer(Generic[_Network]):
         return loss
 
     def _step(self, bags: Bags, targets: Targets) -> Tensor:
+        follow_load()
         bags = self.update.read(bags, self.prior)
         logits = self.network(bags)
         seen = logits.detach()
@@ -103,6 +106,7 @@ def _without_denormals() -> Iterator[None]:
 def plain_torch() -> Iterator[None]:
     """A caller's autocast would change the results, and its inference mode would forbid gradients."""
     with (
+        sharing_cores(),
         torch.inference_mode(False),
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False),
@@ -114,6 +118,8 @@ def plain_torch() -> Iterator[None]:
 @torch.no_grad()
 def predict_logits(network: SparseNetwork, samples: Samples) -> Tensor:
     """In float64 on the CPU."""
-    batches = samples.batches(max(_ROWS_PER_PREDICTION // samples.n_steps, 1), network.first.weight)
-    nothing = torch.empty(0, network.n_outputs, dtype=torch.float64)
-    return torch.cat([nothing, *(network.precise_logits(bags) for _, bags in batches)])
+    parts = [torch.empty(0, network.n_outputs, dtype=torch.float64)]
+    for _, bags in samples.batches(max(_ROWS_PER_PREDICTION // samples.n_steps, 1), network.first.weight):
+        follow_load()
+        parts.append(network.precise_logits(bags))
+    return torch.cat(parts)

@@ -18,6 +18,7 @@ import papermill
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
+from ldareg_core.outputs import CHECKSUMS
 from ldareg_core.running.report import render_report
 from ldareg_core.running.run import OUTPUT_VARIABLE
 from ldareg_core.studies.cache import dataset_hash, file_hash, versions
@@ -82,7 +83,7 @@ def execute(job: Job, environment: Mapping[str, str], show_progress: bool = Fals
         files = {
             path.relative_to(output).as_posix(): path.read_bytes()
             for path in output.rglob("*")
-            if path.is_file()
+            if path.is_file() and path.name != CHECKSUMS
         }
     files[REPORT] = render_report(nbformat.from_dict(executed), job.name).encode()
     record = {"notebook": job.name, "parameters": job.parameters, "versions": versions(), "data": {}}

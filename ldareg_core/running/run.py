@@ -1,5 +1,6 @@
 """`Run`: a notebook's view of its own parameters and output folder."""
 
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -9,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from ldareg_core.data.export import as_csv
+from ldareg_core.outputs import Content, OutputFolder
 from ldareg_core.running.parameters import typed_parameters
-from ldareg_core.storage import write_atomically
 from ldareg_core.studies.cache import dataset_hash, versions
 
 OUTPUT_VARIABLE = "LDAREG_OUTPUT"
@@ -23,24 +24,44 @@ class Run:
         self.parameters = typed_parameters(namespace)
         # Jupyter starts a kernel in the notebook's own folder.
         root = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
-        self.folder = Path(os.environ.get(OUTPUT_VARIABLE) or root / "outputs" / "latest" / name)
+        self._output = OutputFolder(
+            Path(os.environ.get(OUTPUT_VARIABLE) or root / "outputs" / "latest" / name)
+        )
         self._data: dict[str, str] = {}
+        self._versions = versions()
         self.record_data()
+
+    @property
+    def folder(self) -> Path:
+        return self._output.path
 
     def record_data(self, *datasets: str) -> None:
         """Note these data sets' hashes in the run's record."""
         self._data |= {name: dataset_hash(name) for name in datasets if name not in self._data}
-        record = {
-            "parameters": self.parameters.model_dump(mode="json"),
-            "versions": versions(),
-            "data": self._data,
-        }
-        write_atomically(self.folder / "record.json", json.dumps(record, indent=2).encode())
+        self._output.write(self._record())
 
     def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         """Save a table as CSV, and hand it back. A sweep gathers the one named "results"."""
-        write_atomically(self.folder / f"{name}.csv", as_csv(table, index=any(table.index.names)).encode())
+        self._write(f"{name}.csv", as_csv(table, index=any(table.index.names)).encode())
         return table
 
     def figure(self, name: str, figure: Any) -> None:
-        figure.savefig(self.folder / f"{name}.png", dpi=100, bbox_inches="tight")
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=100, bbox_inches="tight")
+        self._write(f"{name}.png", picture.getvalue())
+
+    def model(self, name: str, model: Any) -> Path:
+        """Save topics, a classifier or a student, and return the file's path."""
+        self._write(f"{name}.ldareg", model.save)
+        return self.folder / f"{name}.ldareg"
+
+    def _write(self, name: str, content: Content) -> None:
+        self._output.write({name: content} | self._record())
+        self._output.remove_earlier()  # not at the start, or a run that fails would cost the last one's files
+
+    def _record(self) -> dict[str, Content]:
+        record = {
+            "parameters": self.parameters.model_dump(mode="json"),
+            "versions": self._versions,
+            "data": self._data,
+        }
+        return {"record.json": json.dumps(record, indent=2).encode()}

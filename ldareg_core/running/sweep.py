@@ -13,10 +13,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from ldareg_core.checks import check_integer
+from ldareg_core.outputs import OutputFolder
 from ldareg_core.running.execution import FAILED, RECORD, REPORT, Job, Outcome
 from ldareg_core.running.parameters import assigned_names, check_names, expand_grid
 from ldareg_core.running.scheduling import run_alone, run_locally, run_on_dask
-from ldareg_core.storage import write_atomically
 
 RESULTS = "results.csv"
 
@@ -28,10 +28,10 @@ class RunFailed(ChildProcessError):
 def run_notebook(notebook: Path, parameters: dict[str, Any], output: Path) -> Path:
     """Execute the notebook and return the path of its report."""
     outcome = run_alone(Job(notebook.stem, _checked_source(notebook, parameters), parameters))
-    _store(outcome, output)
+    _store(outcome, folder := OutputFolder(output))
     if outcome.error:
-        raise RunFailed(f"{outcome.error} (see {output / FAILED})")
-    return output / REPORT
+        raise RunFailed(f"{outcome.error} (see {folder.path / FAILED})")
+    return folder.path / REPORT
 
 
 def run_sweep(
@@ -45,7 +45,8 @@ def run_sweep(
     """Execute each point of the grid that is not done yet, and return the path of the gathered table."""
     check_integer("--jobs", n_jobs)
     source, points = _checked_source(notebook, {**parameters, **grid}), expand_grid(grid)
-    folders = [output / "runs" / joblib.hash([notebook.stem, parameters | point])[:12] for point in points]
+    runs = output / "runs"
+    folders = [OutputFolder(runs / joblib.hash([notebook.stem, parameters | point])[:12]) for point in points]
     jobs = [
         Job(notebook.stem, source, parameters | point, _complete_record(folder))
         for point, folder in zip(points, folders, strict=True)
@@ -59,19 +60,16 @@ def run_sweep(
                 errors[position] = outcome.error
                 tqdm.write(f"{points[position]} failed: {outcome.error}", file=sys.stderr)
     tables = [
-        _rows(point, folder)
+        _rows(point, folder.path, runs)
         for n, (point, folder) in enumerate(zip(points, folders, strict=True))
         if n not in errors
     ]
-    if tables:
-        write_atomically(
-            output / RESULTS, pd.concat(tables).to_csv(index=False, lineterminator="\n").encode()
-        )
-    else:
-        (output / RESULTS).unlink(missing_ok=True)  # or an earlier grid's table would pass for this one's
+    # With no table, an earlier grid's must not pass for this one's.
+    gathered = pd.concat(tables).to_csv(index=False, lineterminator="\n").encode() if tables else None
+    (top := OutputFolder(output)).write({RESULTS: gathered})
     if errors:
-        raise RunFailed(f"{len(errors)} of {len(jobs)} runs failed; see {folders[min(errors)] / FAILED}")
-    return output / RESULTS
+        raise RunFailed(f"{len(errors)} of {len(jobs)} runs failed; see {folders[min(errors)].path / FAILED}")
+    return top.path / RESULTS
 
 
 def _checked_source(notebook: Path, parameters: Mapping[str, Any]) -> bytes:
@@ -87,31 +85,28 @@ def _checked_source(notebook: Path, parameters: Mapping[str, Any]) -> bytes:
     return source
 
 
-def _record(folder: Path) -> dict[str, Any]:
+def _complete_record(folder: OutputFolder) -> dict[str, Any] | None:
+    folder.make_room([RECORD])
     try:
-        return json.loads((folder / RECORD).read_bytes())
+        record = json.loads((folder.path / RECORD).read_bytes())
     except (FileNotFoundError, ValueError):
-        return {}
+        return None
+    return record if all((folder.path / name).is_file() for name in record.get("files", [])) else None
 
 
-def _complete_record(folder: Path) -> dict[str, Any] | None:
-    record = _record(folder)
-    return record if all((folder / name).is_file() for name in record.get("files", [])) else None
-
-
-def _store(outcome: Outcome, folder: Path) -> None:
+def _store(outcome: Outcome, folder: OutputFolder) -> None:
     """The record is removed first and written last, so a folder that has one is whole."""
-    if RECORD in outcome.files:
-        earlier = {*_record(folder).get("files", []), FAILED}
-        (folder / RECORD).unlink(missing_ok=True)
-        for path in list(folder.rglob("*")):
-            if path.relative_to(folder).as_posix() in earlier - set(outcome.files):
-                path.unlink(missing_ok=True)
-    for name in sorted(outcome.files, key=lambda name: name == RECORD):
-        write_atomically(folder / name, outcome.files[name])
+    if RECORD not in outcome.files:
+        folder.write(outcome.files)
+        return
+    folder.write(
+        {RECORD: None} | {name: content for name, content in outcome.files.items() if name != RECORD}
+    )
+    folder.remove_earlier()
+    folder.write({RECORD: outcome.files[RECORD]})
 
 
-def _rows(point: Mapping[str, Any], folder: Path) -> pd.DataFrame:
+def _rows(point: Mapping[str, Any], folder: Path, runs: Path) -> pd.DataFrame:
     """A run's results as they were written, behind its grid values and its folder's name."""
     has_results = (folder / RESULTS).is_file()
     table = (
@@ -119,7 +114,7 @@ def _rows(point: Mapping[str, Any], folder: Path) -> pd.DataFrame:
         if has_results
         else pd.DataFrame(index=[0])
     )
-    front = {"run": folder.name} | {name: str(value) for name, value in point.items()}
+    front = {"run": folder.relative_to(runs).as_posix()} | {name: str(value) for name, value in point.items()}
     for name, value in reversed(front.items()):
         # A notebook's own column of that name may hold more values than the grid gave it.
         if name not in table or not (table[name] == value).all():

@@ -58,7 +58,7 @@ def over_draws(trial: Any, draws: Sequence[Draw], *options: Sequence[Any]) -> pd
 
 
 @cached
-def deletion_trial(draw: Draw, shape: Shape, n_texts: int) -> pd.DataFrame:
+def deletion_trial(draw: Draw, shape: Shape, n_texts: int, with_captum: bool) -> pd.DataFrame:
     """Each ranking gets as many words per text as ours chose."""
     topics = default_topics(draw)
     tokens = [tokens_of(text, topics.tokenizer) for text in draw.task.texts[draw.task.test]]
@@ -77,8 +77,9 @@ def deletion_trial(draw: Draw, shape: Shape, n_texts: int) -> pd.DataFrame:
             paper,
             faithfulness.likeliest_words(topics, texts, faithfulness.paper_topics(paper, texts), sizes),
         ),
-        "Captum, by word": (ours, faithfulness.captum_words(ours, texts, sizes)),
     }
+    if with_captum:
+        rankings["Captum, by word"] = ours, faithfulness.captum_words(ours, texts, sizes)
     rows = [
         {"method": name} | faithfulness.deletion_effect(model, texts, picked, topics)
         for name, (model, picked) in rankings.items()

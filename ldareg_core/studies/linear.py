@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from ldareg_core.data.splits import validation_folds
 from ldareg_core.nn.objective import Targets, calibrate, matched_thresholds
 from ldareg_core.studies.tasks import Draw
+from ldareg_core.threads import sharing_cores
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
 # Takes the task's rows to learn a vocabulary from and the rows to score; returns the features of both.
@@ -25,6 +26,7 @@ class Prediction(NamedTuple):
     thresholds: NDArray | None = None  # for multi-label tasks
 
 
+@sharing_cores()
 def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
     """Choose among `variants` and `C_GRID` by held-out log loss, refit, and predict the test set."""
     coding = draw.task.coding

@@ -5,6 +5,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ldareg_core.studies.cache import cache_folder
 from ldareg_core.topics.parallel import in_processes
 
 
@@ -12,6 +13,7 @@ def run_trials(
     trial: Callable[..., Any], arguments: Sequence[tuple], n_jobs: int = -1, name: str = "Trials"
 ) -> list[Any]:
     """`trial(*each)` for each tuple, in order. A failure is raised only once all the others have run."""
+    cache_folder()  # settled before the workers start
     attempts = in_processes(_attempt, [(trial, each) for each in arguments], n_jobs)
     results = list(tqdm(attempts, total=len(arguments), desc=name))
     if errors := [result for result in results if isinstance(result, Exception)]:

@@ -61,16 +61,15 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    @plain_torch()
     def fit(self, X: Any, y: Any = None) -> Self:
         """`X` should be like the texts to come. It needs no labels, and may be the teacher's own corpus."""
         self._check_settings()
-        teacher, rng, device = (
-            self.topics.largest_chain,
-            make_rng(self.random_state),
-            resolve_device(self.device),
-        )
-        counts = teacher.count_matrix(X)
+        return self._fit(self.topics.count_matrix(X))
+
+    @plain_torch()
+    def _fit(self, counts: sparse.csr_array) -> Self:
+        teacher, rng = self.topics.largest_chain, make_rng(self.random_state)
+        device = resolve_device(self.device)
         rows = rng.permutation(np.flatnonzero(counts @ teacher.token_weights))
         if len(rows) < _MIN_DOCUMENTS:
             raise ValueError(
@@ -88,13 +87,13 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         else:
             taught = teach_unrolled(build(), teacher, train, self.learning_rate, self.max_epochs or 4, seed)
         self._adopt(teacher, *taught)
-        self.kl_ = -self.score(held_out)
+        self.kl_ = self._kl(held_out)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
         self._check_settings()
         counts = self.topics.count_matrix(X)  # once, since `X` may be a generator
-        return self.fit(counts).transform(counts)
+        return self._fit(counts)._mixtures(counts)
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         """θ(d), in rows that sum to 1. A text with no known word gets the prior."""
@@ -104,8 +103,10 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean KL(teacher ‖ student), so that higher is better."""
         self._check_fitted()
-        counts = self.teacher_.count_matrix(X)
-        return -mean_kl(self.teacher_.transform(counts), self._mixtures(counts))
+        return -self._kl(self.teacher_.count_matrix(X))
+
+    def _kl(self, counts: sparse.csr_array) -> float:
+        return mean_kl(self.teacher_.infer(counts), self._mixtures(counts))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         self._check_fitted()

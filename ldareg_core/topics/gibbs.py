@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
+from ldareg_core.compiling import compiled
 from ldareg_core.topics.chain import Chain
 from ldareg_core.topics.draw import LANES, draw
 
@@ -51,7 +51,7 @@ def fit_gibbs(
     return Chain(summed.T[:n_topics] / n_samples + ETA, alpha)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fast_math=True)
 def sweep(
     bounds: NDArray,
     words: NDArray,
@@ -128,7 +128,7 @@ def learn_alpha(bounds: NDArray, topics: NDArray, totals: NDArray, alpha: NDArra
     return alpha
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _documents_reaching(bounds: NDArray, topics: NDArray, starts: NDArray) -> NDArray:
     """At `starts[k] + i`, the number of documents with more than i tokens of topic k."""
     reached = np.zeros(len(topics), np.int32)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
+from ldareg_core.compiling import compiled
 from ldareg_core.topics.draw import LANES
 
 _CELLS_PER_THREAD = 60_000  # counting each pass; less work is not worth a thread
@@ -68,7 +69,7 @@ def over_documents(
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fast_math=True)
 def infer(
     bounds: NDArray,
     words: NDArray,
@@ -102,7 +103,7 @@ def infer(
         gamma /= gamma.sum()
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fast_math=True)
 def infer_unrolled(
     bounds: NDArray,
     words: NDArray,
@@ -172,7 +173,7 @@ def _sum_factors(
             sums[k] += share * factors[word, k]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fast_math=True)
 def _exp_digamma(x: float) -> float:
     # Four steps of ψ(x) = ψ(x + 1) − 1/x, then the asymptotic series of exp ψ about x − 1/2.
     steps = 1 / x + 1 / (x + 1) + 1 / (x + 2) + 1 / (x + 3)

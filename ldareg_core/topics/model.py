@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_integer, check_number, check_phi, make_rng
-from ldareg_core.data.documents import checked_counts, read_documents
+from ldareg_core.data.documents import Documents, checked_counts, column_names, is_matrix, read_documents
+from ldareg_core.data.features import Features
 from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
+from ldareg_core.data.word_order import WordOrder
 from ldareg_core.storage import Arrays, StrPath, write_model
 from ldareg_core.topics import importing, quality
 from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
@@ -66,17 +68,24 @@ class Topics:
     @classmethod
     def from_gensim(cls, model: Any, **options: Any) -> "Topics":
         """From a fitted `LdaModel` or `LdaMulticore`. Pass `tokenizer=` if it split words another way."""
-        return cls(**importing.from_gensim(model) | options)
+        return cls._imported(importing.from_gensim(model), options)
 
     @classmethod
     def from_sklearn(cls, model: Any, vocabulary: Any, **options: Any) -> "Topics":
         """From a fitted `LatentDirichletAllocation`, with its vectorizer or its words."""
-        return cls(**importing.from_sklearn(model, vocabulary) | options)
+        return cls._imported(importing.from_sklearn(model, vocabulary), options)
 
     @classmethod
     def from_tomotopy(cls, model: Any, **options: Any) -> "Topics":
-        """From a trained `tomotopy.LDAModel`."""
-        return cls(**importing.from_tomotopy(model) | options)
+        """From a trained `tomotopy.LDAModel`, or the live topics of an `HDPModel`."""
+        return cls._imported(importing.from_tomotopy(model), options)
+
+    @classmethod
+    def _imported(cls, arguments: dict[str, Any], options: dict[str, Any]) -> "Topics":
+        topics = cls(**arguments | options)
+        if "tokenizer" not in arguments | options:
+            importing.warn_of_unreadable_words(topics.vocabulary)
+        return topics
 
     @property
     def n_topics(self) -> int:
@@ -145,14 +154,33 @@ class Topics:
     def count_matrix(self, texts: Any) -> sparse.csr_array:
         """Documents × vocabulary counts, with the texts read as the corpus was."""
         if sparse.issparse(texts):
-            return checked_counts(texts, len(self.vocabulary))
-        return read_documents(texts, self.tokenizer, self.vocabulary).matrix(self.word_index)
+            self.word_order.check(counts := checked_counts(texts, len(self.vocabulary)))
+            return counts
+        return self.read(texts).matrix(self.word_index)
+
+    def read(self, texts: Any, features: Features | None = None) -> Documents:
+        """Any form of input, read as the corpus was. `features` are those of a classifier on these topics."""
+        if is_matrix(texts) and not column_names(texts):
+            texts = checked_counts(texts, len(self.vocabulary))
+            (self if features is None else features).word_order.check(texts)
+        known = self.word_index if features is None else features.index
+        return read_documents(texts, self.tokenizer, self.vocabulary, known)
+
+    @cached_property
+    def word_order(self) -> WordOrder:
+        counts = self.document_counts if self.word_counts is None else self.word_counts
+        return WordOrder(
+            self.vocabulary, self.in_corpus * 1.0 if counts is None else counts, is_same_kind=False
+        )
 
     def transform(self, texts: Any, *, max_iter: int = 100, tol: float = 1e-3) -> NDArray[np.float64]:
         """θ(d) by variational inference from a fixed start. A text with no known word gets the prior."""
         check_integer("max_iter", max_iter)
         check_number("tol", tol)
-        counts = self.count_matrix(texts)
+        return self.infer(self.count_matrix(texts), max_iter, tol)
+
+    def infer(self, counts: sparse.csr_array, max_iter: int = 100, tol: float = 1e-3) -> NDArray[np.float64]:
+        """`transform` without its checks, for what `count_matrix` gave."""
         mixtures = [
             over_documents(
                 infer, counts, c.n_topics, 30, self.token_weights, c.factors, c.prior, max_iter, tol
@@ -199,7 +227,7 @@ class Topics:
     def coverage(self, texts: Any) -> quality.Coverage:
         """How much of the vocabulary of `texts` the corpus covers, and which words it lacks."""
         known = {word for word, seen in zip(self.vocabulary, self.in_corpus, strict=True) if seen}
-        return quality.coverage(read_documents(texts, self.tokenizer, self.vocabulary), known)
+        return quality.coverage(self.read(texts), known)
 
     def rename(self, names: Mapping[int, str]) -> "Topics":
         if unknown := [topic for topic in names if topic not in range(self.n_topics)]:

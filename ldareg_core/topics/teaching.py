@@ -83,5 +83,5 @@ def vary(counts: sparse.csr_array, size: int, rng: np.random.Generator) -> spars
 
 
 def _labelled(teacher: Topics, counts: sparse.csr_array) -> tuple[Samples, Targets]:
-    mixtures = torch.tensor(teacher.transform(counts), dtype=torch.float32)
+    mixtures = torch.tensor(teacher.infer(counts), dtype=torch.float32)
     return Samples(counts), Targets(mixtures, torch.ones(len(mixtures), 1), softmax=True)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from ldareg_core.compiling import compiled
 from ldareg_core.data.documents import Documents
 from ldareg_core.topics.basis import standardize_rows
 
@@ -78,7 +78,7 @@ def cooccurrences(rows: NDArray, columns: NDArray, n_words: int, closeness: NDAr
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sum_windows(
     rows: NDArray, columns: NDArray, places: NDArray, starts: NDArray, closeness: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:

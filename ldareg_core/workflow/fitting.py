@@ -18,7 +18,7 @@ from ldareg_core.data.labels import Labels
 from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
 from ldareg_core.topics.model import Topics
-from ldareg_core.workflow.predicting import predict_table
+from ldareg_core.workflow.predicting import NO_KNOWN_WORD, predict_table
 from ldareg_core.workflow.review import likely_mislabels, worth_labelling
 from ldareg_core.workflow.validation import BASELINE, MIN_LABELS, Validation, cross_validate
 
@@ -55,6 +55,8 @@ class Outcome:
             if self.is_own_corpus
             else repr(classifier.coverage_),
         ]
+        if n_unknown := (self.predictions["note"] == NO_KNOWN_WORD).sum():
+            parts.append(f"{n_unknown:,} unlabelled texts have no known word, so they get no prediction.")
         counts = table["label"].explode().value_counts()
         if len(lone := counts.index[counts == 1]):
             parts.append(f"These labels have one example each: {', '.join(map(repr, lone[:10]))}.")
@@ -126,10 +128,11 @@ def fit_table(
         topics = corpus
     else:
         sample: list[str] = []
+        tokenizer = (topic_options or {}).get("tokenizer") or Tokenizer()
         documents = read_documents(
-            table["text"] if corpus is None else _keeping_first(corpus, sample), Tokenizer()
+            table["text"] if corpus is None else _keeping_first(corpus, sample), tokenizer
         )
-        if len(documents.ids) and set(documents.words).isdisjoint(read_documents(texts, Tokenizer()).words):
+        if len(documents.ids) and set(documents.words).isdisjoint(read_documents(texts, tokenizer).words):
             raise ValueError(
                 "The corpus shares no word with the labelled texts. Is it the right file and column?"
             )

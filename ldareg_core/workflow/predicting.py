@@ -1,8 +1,9 @@
 """Predictions as tables, a batch of rows at a time."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,27 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.data import plain
 from ldareg_core.data.files import open_files
-from ldareg_core.data.formats import normalize
 from ldareg_core.data.labels import Labels
 from ldareg_core.data.tables import Column, Layout, Reading, read_table
 from ldareg_core.storage import StrPath
 
+NO_TEXT, NO_KNOWN_WORD = "no text", "no known word"
 _ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000
 
 
 def predict_table(classifier: LDARegClassifier, texts: Sequence[str], n_topics: int = 0) -> pd.DataFrame:
-    """`label`, a `p_` column per class, and the `n_topics` topics that most support each label."""
-    probabilities, coding = classifier.predict_proba(texts), classifier.trained_.labels
+    """`label`, a `p_` column per class, the `n_topics` topics that most support each label, and a `note`.
+
+    A text in which the model knows no word gets no label, and a note that says so.
+    """
+    samples, trained = classifier.encode(texts), classifier.trained_
+    coding, is_known = trained.labels, trained.knows(samples)
+    probabilities = coding.probabilities(trained.logits(samples))
     chosen = coding.choose(probabilities, classifier.thresholds_)
     table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in classifier.classes_])
-    table.insert(0, "label", spelled(coding, chosen))
+    table.insert(0, "label", np.where(is_known, np.array(spelled(coding, chosen), dtype=object), ""))
     if n_topics:
         if "topics" not in classifier.trained_.terms:
             raise ValueError(
@@ -35,7 +42,11 @@ def predict_table(classifier: LDARegClassifier, texts: Sequence[str], n_topics: 
             index="document", columns="rank", values="name"
         )
         names = ranked.reindex(index=range(len(texts)), columns=range(n_topics)).to_numpy(dtype=object)
-        table[[f"topic_{rank + 1}" for rank in range(n_topics)]] = names
+        table[[f"topic_{rank + 1}" for rank in range(n_topics)]] = np.where(is_known[:, None], names, None)
+    table["note"] = [
+        "" if known else NO_KNOWN_WORD if text.strip() else NO_TEXT
+        for known, text in zip(is_known.tolist(), texts, strict=True)
+    ]
     return table
 
 
@@ -78,18 +89,16 @@ def stream_predictions(
         warnings.warn(
             "This model hardly uses its topics, so they say little about its predictions.", stacklevel=2
         )
-    n_blank = 0
+    notes = Counter[str]()
     for batch in _batches(_rows(source, text, id, reading)):
         texts = [row[0] for row in batch]
         table = predict_table(classifier, texts, n_topics)
         if id is not None or (batch and len(batch[0]) > 1):
             table.insert(0, "id", [row[1] for row in batch])
-        n_blank += sum(not text.strip() for text in texts)
+        notes.update(filter(None, table["note"]))
         yield table
-    if n_blank:
-        warnings.warn(
-            f"{n_blank:,} rows have no text. They get the prediction for an empty text.", stacklevel=2
-        )
+    for note, n_rows in notes.items():
+        warnings.warn(f"{n_rows:,} rows have {note}, so they get no label.", stacklevel=2)
 
 
 def spelled(coding: Labels, chosen: NDArray[np.bool_]) -> list[str]:
@@ -105,17 +114,15 @@ def _rows(source: StrPath, text: Column, id: Column, reading: Reading) -> Iterat
     """A row's text, then its id if it has one. Unless told otherwise, plain text is not read as a table."""
     with open_files(source) as files:
         is_plain = text is None and id is None and reading == Reading(reading.encoding)
-        if is_plain and files and all(file.suffix in (".txt", ".md") for file in files):
+        is_text = files and all(plain.TEXT.fullmatch(file.suffix) for file in files)
+        if is_plain and is_text and not plain.is_table(files[0], reading.encoding):
             for file in files:
                 with file.text(reading.encoding) as stream:
-                    if file.name != str(source):
-                        yield stream.read(), file.name.removeprefix(f"{source}/")
-                    elif "text" not in map(normalize, (first := stream.readline()).split("\t")):
-                        yield from ([line] for line in chain([first] * bool(first), stream))
+                    if file.name == str(source):
+                        yield from ([line] for line in stream)
                     else:
-                        break
-            else:
-                return
+                        yield stream.read(), file.name.removeprefix(f"{source}/")
+            return
     layouts: list[Layout] = []
     yield from read_table(
         source, ["text" if text is None else text, *[id] * (id is not None)], reading, layouts=layouts

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ldareg_core.data.export import as_csv
-from ldareg_core.storage import write_atomically
+from ldareg_core.outputs import Content, OutputFolder
 from ldareg_core.views.explorers import PredictionExplorer, markup
 from ldareg_core.views.page import whole_page
 from ldareg_core.workflow.fitting import Outcome
@@ -22,7 +22,6 @@ def unused_folder(stem: Path) -> Path:
 
 
 def write_report(outcome: Outcome, folder: Path) -> Path:
-    write_tables(outcome, folder)
     parts = ["<h1>The model</h1>"]
     parts += [
         f"<p>{markup.escape(p)}</p>" if isinstance(p, str) else _table(p.reset_index())
@@ -47,17 +46,24 @@ def write_report(outcome: Outcome, folder: Path) -> Path:
                 f"<h2>{title}</h2>",
                 _table(table[:_N_ROWS].assign(text=table["text"].map(markup.excerpt))),
             ]
-    write_atomically(
-        path := folder / "report.html", whole_page("LDA-Reg report", "".join(parts)).encode(errors="replace")
-    )
-    return path
+    page = whole_page("LDA-Reg report", "".join(parts)).encode(errors="replace")
+    output = OutputFolder(folder)
+    output.write(_tables(outcome) | {"report.html": page})
+    return output.path / "report.html"
 
 
 def write_tables(outcome: Outcome, folder: Path) -> None:
-    for name in ("predictions", "to_label", "mislabels"):
-        if len(table := getattr(outcome, name)):
-            # Excel reads UTF-8 only behind a byte order mark.
-            write_atomically(folder / f"{name}.csv", as_csv(table).encode("utf-8-sig", errors="replace"))
+    """The tables that have rows. An earlier fit's are replaced, unless somebody has edited them."""
+    OutputFolder(folder).write(_tables(outcome))
+
+
+def _tables(outcome: Outcome) -> dict[str, Content]:
+    tables = {name: getattr(outcome, name) for name in ("predictions", "to_label", "mislabels")}
+    # Excel reads UTF-8 only behind a byte order mark.
+    return {
+        f"{name}.csv": as_csv(table).encode("utf-8-sig", errors="replace") if len(table) else None
+        for name, table in tables.items()
+    }
 
 
 def topics_by_label(outcome: Outcome, n_topics: int = 4) -> pd.DataFrame:

@@ -24,7 +24,7 @@ def worth_labelling(classifier: LDARegClassifier, rows: pd.DataFrame) -> pd.Data
     else:
         doubt = 1 - np.diff(np.sort(probabilities, axis=1)[:, -2:])[:, 0]
     distinct = np.unique(duplicate_ids(totals), return_index=True)[1]
-    usable = distinct[np.diff(totals.indptr)[distinct] > 0]
+    usable = distinct[classifier.trained_.knows(samples)[distinct]]
     guesses = spelled(coding, coding.choose(probabilities, classifier.thresholds_))
     return rows.assign(label="", guess=guesses, doubt=doubt).iloc[usable].nlargest(N_SHOWN, "doubt")
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_choice, check_integer
+from ldareg_core.compiling import compiled
 from ldareg_core.data.clinical.phrases import Phrase, literal_phrases, loose_phrases, stem
 from ldareg_core.data.corpora import read_corpus
 from ldareg_core.data.tokenizer import Tokenizer
@@ -174,7 +174,7 @@ class _Index:
         )
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _find(
     stems: NDArray,
     bounds: NDArray,
@@ -201,7 +201,7 @@ def _find(
     return np.array(places), np.array(phrases)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _holds_all(near: NDArray, words: NDArray) -> bool:
     for word in words:  # noqa: SIM110 (Numba has no generator expressions)
         if word not in near:

@@ -9,16 +9,19 @@ from duckdb import DuckDBPyConnection
 
 from ldareg_core.data.files import File
 
-_TABLES = (
-    "admissions",
-    "diagnoses_icd",
-    "procedures_icd",
-    "labevents",
-    "prescriptions",
-    "d_icd_diagnoses",
-    "d_icd_procedures",
-    "d_labitems",
-)
+# The columns that are read. Those in capitals differ between MIMIC-III and MIMIC-IV.
+_TABLES = {
+    "admissions": "subject_id hadm_id admittime dischtime",
+    "diagnoses_icd": "subject_id hadm_id CODE",
+    "procedures_icd": "subject_id hadm_id CODE",
+    "labevents": "subject_id hadm_id itemid flag charttime STORED",
+    "prescriptions": "subject_id hadm_id drug START",
+    "d_icd_diagnoses": "CODE long_title",
+    "d_icd_procedures": "CODE long_title",
+    "d_labitems": "itemid label fluid",
+}
+_III = {"CODE": ["icd9_code"], "STORED": [], "START": ["startdate"]}
+_IV = {"CODE": ["icd_code", "icd_version"], "STORED": ["storetime"], "START": ["starttime"]}
 
 
 def mimic_tables(files: Sequence[File]) -> dict[str, File]:
@@ -57,6 +60,7 @@ def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratc
         columns[name] = {column.lower() for column in table.columns}
 
     is_iv = "icd_version" in columns["diagnoses_icd"]
+    _check_columns(columns, is_iv)
     code = (
         "icd_version::INT AS version, trim(icd_code) AS code"
         if is_iv
@@ -64,6 +68,8 @@ def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratc
     )
     # A result is not known until it is stored. MIMIC-III has no such time, and only the date of a drug.
     lab_time = "greatest(charttime::TIMESTAMP, storetime::TIMESTAMP)" if is_iv else "charttime::TIMESTAMP"
+    # Early releases of MIMIC-IV have no code for a drug.
+    drug = "coalesce(formulary_drug_cd, drug)" if "formulary_drug_cd" in columns["prescriptions"] else "drug"
     drug_time = "starttime::TIMESTAMP" if is_iv else "startdate::TIMESTAMP"
     drug_is_date = f"{drug_time}::TIME = TIME '00:00'" if is_iv else "true"
     database.execute(f"""
@@ -81,7 +87,7 @@ def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratc
             {lab_time} AS time, false AS is_date
         FROM labevents WHERE lower(flag) = 'abnormal'
         UNION ALL
-        SELECT subject_id, hadm_id, 'drug', 0, coalesce(formulary_drug_cd, drug), {drug_time}, {drug_is_date}
+        SELECT subject_id, hadm_id, 'drug', 0, {drug}, {drug_time}, {drug_is_date}
         FROM prescriptions;
 
         CREATE VIEW descriptions AS
@@ -90,5 +96,19 @@ def register_mimic(database: DuckDBPyConnection, tables: dict[str, File], scratc
         UNION ALL
         SELECT 'lab', 0, itemid, label || coalesce(' in ' || nullif(lower(fluid), 'blood'), '')
         FROM d_labitems
-        UNION ALL SELECT 'drug', 0, coalesce(formulary_drug_cd, drug), drug FROM prescriptions;
+        UNION ALL SELECT 'drug', 0, {drug}, drug FROM prescriptions;
     """)
+
+
+def _check_columns(columns: dict[str, set[str]], is_iv: bool) -> None:
+    lacking = [
+        f"{column} in {table}.csv"
+        for table, names in _TABLES.items()
+        for name in names.split()
+        for column in (_IV if is_iv else _III).get(name, [name])
+        if column not in columns[table]
+    ]
+    if lacking:
+        raise ValueError(
+            f"These MIMIC columns are missing: {', '.join(lacking)}. Use the tables as distributed."
+        )

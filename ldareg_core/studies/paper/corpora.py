@@ -55,7 +55,7 @@ def _quality(setup: Setup) -> dict[str, Any]:
     topics, task = setup.topics(), setup.task()
     corpus, texts = topics.count_matrix(setup.documents()), topics.count_matrix(task.texts[task.pool[:2000]])
     cells = texts.tocoo()
-    probabilities = np.einsum("nk,kn->n", topics.transform(texts)[cells.row], topics.phi[:, cells.col])
+    probabilities = np.einsum("nk,kn->n", topics.infer(texts)[cells.row], topics.phi[:, cells.col])
     return {
         "corpus": setup.corpus,
         "backend": setup.backend,

@@ -1,9 +1,10 @@
 """GloVe (Pennington, Socher and Manning 2014), trained with AdaGrad as its authors do."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
+
+from ldareg_core.compiling import compiled
 
 _CAP = 10.0  # x_max: the paper's 100 is for billions of tokens, and would mute most pairs here
 _POWER, _RATE = 0.75, 0.05
@@ -26,7 +27,7 @@ def fit_tables(cooccurrences: sparse.csr_array, size: int, epochs: int, seed: in
     return tables
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fast_math=True)
 def _epoch(rows: NDArray, columns: NDArray, counts: NDArray, tables: NDArray, squares: NDArray) -> None:
     size = tables.shape[2] - 1
     for cell in range(len(counts)):

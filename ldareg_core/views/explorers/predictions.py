@@ -8,7 +8,6 @@ import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.data.documents import EventSequence
-from ldareg_core.data.tokenizer import Tokenizer
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer, first_texts
 
@@ -88,10 +87,7 @@ class PredictionExplorer(Explorer):
         return f"Sample {row}" if self._is_private else _as_text(self._texts[row])
 
     def _highlights(self, sample: Any, table: pd.DataFrame) -> str:
-        weights, topics = (
-            table.groupby("word")["contribution"].sum().to_dict(),
-            self._classifier.trained_.topics,
-        )
+        weights = table.groupby("word")["contribution"].sum().to_dict()
         scale = max(map(abs, weights.values())) or 1
 
         def paint(piece: str, tokens: Any) -> str:
@@ -105,7 +101,7 @@ class PredictionExplorer(Explorer):
             )
         if not isinstance(sample, str):
             return " ".join(paint(token, [token]) for token in sample[:_N_TOKENS])
-        tokenizer, pieces = Tokenizer() if topics is None else topics.tokenizer, sample.split()
+        tokenizer, pieces = self._classifier.trained_.tokenizer, sample.split()
         painted = [_paint_piece(piece, list(tokenizer(piece)), paint) for piece in pieces[:_N_TOKENS]]
         return " ".join(painted) + " …" * (len(pieces) > _N_TOKENS)
 

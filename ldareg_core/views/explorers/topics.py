@@ -1,6 +1,7 @@
 """The topic explorer: a map, top words by relevance, word search, example documents and renaming."""
 
 import html
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.storage import StrPath
+from ldareg_core.threads import sharing_cores
 from ldareg_core.topics.model import Topics
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer, first_texts
@@ -20,17 +23,22 @@ class TopicExplorer(Explorer):
     """Browse the topics of a classifier, or `Topics` alone, with examples from the first 2,000 `texts`.
 
     A new name goes into the classifier at once. `Topics` are immutable: take the renamed ones from `.topics`.
+    With `save_to`, the path of the source's file, each name is saved there as it is typed.
     """
 
-    def __init__(self, source: LDARegClassifier | Topics, texts: Any = ()) -> None:
+    def __init__(
+        self, source: LDARegClassifier | Topics, texts: Any = (), *, save_to: StrPath | None = None
+    ) -> None:
         topics = source if isinstance(source, Topics) else source.trained_.topics
         if topics is None:
             raise ValueError("This classifier has no topics.")
         self._source, self._fitted_topics, self._texts = source, topics, first_texts(texts)
+        self._file = None if save_to is None else Path(save_to).expanduser()
+        self._version, self._notice = self._file_version(), ""
         self._names = dict(enumerate(topics.names))
         counts = topics.count_matrix(self._texts)
         # A text of a few words is easily all one topic, and shows little of it.
-        self._mixtures = topics.transform(counts) * np.minimum(counts.sum(axis=1) / 40, 1)[:, None]
+        self._mixtures = topics.infer(counts) * np.minimum(counts.sum(axis=1) / 40, 1)[:, None]
         self._chain_of = np.repeat(np.arange(len(topics.chains)), topics.chain_sizes)
         totals = np.ones(topics.n_topics) if topics.topic_totals is None else topics.topic_totals
         self._sizes = totals / np.bincount(self._chain_of, totals)[self._chain_of]
@@ -79,8 +87,11 @@ class TopicExplorer(Explorer):
         )
         right += markup.bars((topics.vocabulary[j] for j in top), topics.phi[topic, top].tolist(), "{:.2%}")
         examples = [self._texts[row] for row in np.argsort(-self._mixtures[:, topic])[:3]]
-        return markup.columns(left, right) + (
-            markup.heading("Typical texts") + markup.quotes(examples) if examples else ""
+        notice = markup.note(self._notice) if self._notice else ""
+        return (
+            notice
+            + markup.columns(left, right)
+            + (markup.heading("Typical texts") + markup.quotes(examples) if examples else "")
         )
 
     def _title(self, topic: int) -> str:
@@ -111,8 +122,22 @@ class TopicExplorer(Explorer):
         self._names[topic] = name
         if isinstance(self._source, LDARegClassifier):
             self._source.rename_topics({topic: name})
+        self._notice = "" if self._file is None else self._save(self._file)
         self.topic.options = self._options()
         self.topic.value = topic  # new options reset the choice
+
+    def _save(self, file: Path) -> str:
+        if self._file_version() != self._version:
+            return f"The name was not saved: {file} now holds another model. Open a new explorer on that."
+        try:
+            (self.topics if isinstance(self._source, Topics) else self._source).save(file)
+        except (OSError, ValueError) as error:
+            return f"The name was not saved: {error}"
+        self._version = self._file_version()
+        return f"The names are saved in {file}."
+
+    def _file_version(self) -> int | None:
+        return self._file.stat().st_mtime_ns if self._file and self._file.exists() else None
 
     def _map(self, selected: int, shares: NDArray | None) -> str:
         circles = []
@@ -129,6 +154,7 @@ class TopicExplorer(Explorer):
         return f'<svg viewBox="0 0 400 300" style="width:100%;max-width:440px">{"".join(circles)}</svg>'
 
 
+@sharing_cores()
 def _places(phi: NDArray) -> NDArray:
     """Points in the unit square, by t-SNE of Hellinger distances."""
     roots = np.sqrt(phi, dtype=np.float32)

@@ -1,0 +1,31 @@
+"""The peers that a plain installation lacks. A study goes on without them, and says so."""
+
+import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+
+from ldareg_core.studies.corpus_models import load_minilm
+
+_MODULES = {"MiniLM": "sentence_transformers", "Captum": "captum"}
+
+
+def available(peers: Iterable[str]) -> list[str]:
+    """Those of `peers` that can run here. It prints a line for each of the others."""
+    kept = []
+    for peer in peers:
+        if obstacle := _obstacle(peer):
+            print(f"{peer} is left out: {obstacle}", file=sys.stderr)
+        else:
+            kept.append(peer)
+    return kept
+
+
+def _obstacle(peer: str) -> str | None:
+    if peer in _MODULES and find_spec(_MODULES[peer]) is None:
+        return f"it is not installed. To add it, run: pip install {_MODULES[peer].replace('_', '-')}"
+    if peer == "MiniLM":
+        try:
+            load_minilm()
+        except OSError:
+            return "its model could not be downloaded."
+    return None
