@@ -9,7 +9,7 @@ import itertools
 from step import N_STEPS, SHAPES, Problem
 from timing import median_seconds, report
 
-from ldareg_core.nn.grid import GridTrainer
+from ldareg_core.nn.fast.grid import GridTrainer
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

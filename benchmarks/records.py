@@ -14,8 +14,8 @@ import pandas as pd
 from timing import peak_megabytes, report, timed
 
 from ldareg_core import load_dataset, load_records, match_literature
-from ldareg_core.data.clinical.records import records_path
-from ldareg_core.data.files import open_files
+from ldareg_core.io.clinical.records import records_path
+from ldareg_core.io.files import open_files
 
 STAYS, PATIENTS = 58_976, 46_520
 # Rows, codes, and the columns that follow the stay's. The widths are those of the real tables.

@@ -12,11 +12,11 @@ from scipy import sparse
 from timing import median_seconds, report
 from torch import nn
 
-from ldareg_core.nn.evidence import PriorFit
 from ldareg_core.nn.inputs import Samples
+from ldareg_core.nn.likelihoods import Targets
 from ldareg_core.nn.networks import Architecture
-from ldareg_core.nn.objective import Targets
 from ldareg_core.nn.recipes import Recipe
+from ldareg_core.priors.evidence import PriorFit
 
 HIDDEN, BATCH, N_STEPS = 128, 128, 50
 STRENGTH, ALPHA = 1e-3, 1.0

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ldareg_core.classifier import LDARegClassifier
-    from ldareg_core.data.clinical.literature import match_literature
-    from ldareg_core.data.clinical.records import load_records
-    from ldareg_core.data.corpora import read_corpus
-    from ldareg_core.data.datasets import load_dataset
-    from ldareg_core.data.documents import EventSequence
-    from ldareg_core.data.labelled import read_labelled
-    from ldareg_core.data.tokenizer import Tokenizer
+    from ldareg_core.distill.estimator import DistilledLDA
+    from ldareg_core.io.clinical.literature import match_literature
+    from ldareg_core.io.clinical.records import load_records
+    from ldareg_core.io.corpora import read_corpus
+    from ldareg_core.io.datasets import load_dataset
+    from ldareg_core.io.labelled import read_labelled
     from ldareg_core.layers import TopicLinear
     from ldareg_core.loading import load
-    from ldareg_core.nn.priors import LDARegularizer
-    from ldareg_core.topics.distilled import DistilledLDA
+    from ldareg_core.priors.paper import LDARegularizer
+    from ldareg_core.text.documents import EventSequence
+    from ldareg_core.text.tokenizer import Tokenizer
     from ldareg_core.topics.fit import fit_topics
     from ldareg_core.topics.model import Topics
 
@@ -37,20 +37,20 @@ __all__ = [
     "read_labelled",
 ]
 _MODULES = {
-    "DistilledLDA": "topics.distilled",
-    "EventSequence": "data.documents",
+    "DistilledLDA": "distill.estimator",
+    "EventSequence": "text.documents",
     "LDARegClassifier": "classifier",
-    "LDARegularizer": "nn.priors",
-    "Tokenizer": "data.tokenizer",
+    "LDARegularizer": "priors.paper",
+    "Tokenizer": "text.tokenizer",
     "TopicLinear": "layers",
     "Topics": "topics.model",
     "fit_topics": "topics.fit",
     "load": "loading",
-    "load_dataset": "data.datasets",
-    "load_records": "data.clinical.records",
-    "match_literature": "data.clinical.literature",
-    "read_corpus": "data.corpora",
-    "read_labelled": "data.labelled",
+    "load_dataset": "io.datasets",
+    "load_records": "io.clinical.records",
+    "match_literature": "io.clinical.literature",
+    "read_corpus": "io.corpora",
+    "read_labelled": "io.labelled",
 }
 
 

@@ -16,23 +16,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ldareg_core.checks import check_choice, check_integer, check_number, make_rng
-from ldareg_core.data.documents import Documents, is_matrix, read_documents
-from ldareg_core.data.features import WEIGHTINGS, Features, fit_features
-from ldareg_core.data.labels import Labels
-from ldareg_core.data.splits import validation_splits
-from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
 from ldareg_core.explain.contributions import explain
 from ldareg_core.explain.neurons import Neurons
 from ldareg_core.memory import check_memory
-from ldareg_core.nn.evidence import duplicate_ids
 from ldareg_core.nn.fitting import Data, Fitted, Schedule, fit_correlated, fit_published
 from ldareg_core.nn.inputs import Samples
+from ldareg_core.nn.likelihoods import Targets, matched_thresholds
 from ldareg_core.nn.networks import NETWORKS, Architecture
-from ldareg_core.nn.objective import Targets, matched_thresholds
 from ldareg_core.nn.recipes import DEFAULTS, Recipe
 from ldareg_core.nn.training import plain_torch, resolve_device
+from ldareg_core.priors.evidence import duplicate_ids
 from ldareg_core.storage import Arrays, StrPath, write_model
-from ldareg_core.topics.basis import TERMS, basis_terms
+from ldareg_core.text.documents import Documents, is_matrix, read_documents
+from ldareg_core.text.features import WEIGHTINGS, Features, fit_features
+from ldareg_core.text.labels import Labels
+from ldareg_core.text.splits import validation_splits
+from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.topics.knowledge import TERMS, basis_terms
 from ldareg_core.topics.model import Topics
 from ldareg_core.trained import Trained
 

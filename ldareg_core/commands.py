@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ldareg_core.outputs import check_replaceable, replacing_own
+from ldareg_core.io.outputs import check_replaceable, replacing_own
 from ldareg_core.storage import can_write_in, check_model_path, saved_kind
 
 
@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> None:
 
 
 def fit(arguments: Namespace) -> None:
-    from ldareg_core.data.labelled import read_labelled
+    from ldareg_core.io.labelled import read_labelled
 
     output = arguments.output
     _check_fit_outputs(output, arguments.report)
@@ -86,8 +86,8 @@ def predict(arguments: Namespace) -> None:
     from tqdm import tqdm
 
     from ldareg_core.classifier import LDARegClassifier
-    from ldareg_core.data.export import as_csv
-    from ldareg_core.data.tables import Reading
+    from ldareg_core.io.export import as_csv
+    from ldareg_core.io.tables import Reading
     from ldareg_core.loading import load
     from ldareg_core.workflow.predicting import stream_predictions
 
@@ -123,7 +123,7 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _corpus(arguments: Namespace) -> Any:
-    from ldareg_core.data.corpora import read_corpus
+    from ldareg_core.io.corpora import read_corpus
     from ldareg_core.loading import load
     from ldareg_core.topics.model import Topics
 

@@ -9,13 +9,13 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from ldareg_core.checks import check_integer, check_number, make_rng
-from ldareg_core.data.features import inverse_frequency, weigh
-from ldareg_core.data.labels import Labels
-from ldareg_core.nn.correlated import CorrelatedLinear
-from ldareg_core.nn.evidence import PriorFit, fit_prior
 from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.priors.correlated import CorrelatedLinear
+from ldareg_core.priors.evidence import PriorFit, fit_prior
+from ldareg_core.text.features import inverse_frequency, weigh
+from ldareg_core.text.labels import Labels
 from ldareg_core.threads import sharing_cores
-from ldareg_core.topics.basis import TERMS, basis_terms
+from ldareg_core.topics.knowledge import TERMS, basis_terms
 from ldareg_core.topics.model import Topics
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ldareg_core.data.tokenizer import TokenizerLike
 from ldareg_core.storage import StrPath, read_model
+from ldareg_core.text.tokenizer import TokenizerLike
 from ldareg_core.topics.model import Topics
 
 
@@ -21,7 +21,7 @@ def load(path: StrPath, *, tokenizer: TokenizerLike | None = None, device: str =
 
             return LDARegClassifier.from_state(description, arrays, tokenizer, device)
         if kind == "student":
-            from ldareg_core.topics.distilled import DistilledLDA
+            from ldareg_core.distill.estimator import DistilledLDA
 
             return DistilledLDA.from_state(description, arrays, tokenizer, device)
     except (KeyError, TypeError, RuntimeError) as error:

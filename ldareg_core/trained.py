@@ -10,17 +10,17 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from ldareg_core.data.features import Features
-from ldareg_core.data.labels import Labels
-from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer
-from ldareg_core.nn.evidence import PriorFit
 from ldareg_core.nn.fitting import Fitted
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.training import predict_logits
+from ldareg_core.priors.evidence import PriorFit
 from ldareg_core.storage import Arrays, nest, unnest
-from ldareg_core.topics.basis import basis_terms, regress_on_topics
+from ldareg_core.text.features import Features
+from ldareg_core.text.labels import Labels
+from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer
+from ldareg_core.topics.knowledge import basis_terms, regress_on_topics
 from ldareg_core.topics.model import Topics
 from ldareg_core.topics.quality import Coverage
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ldareg_core.studies.cache import cached, code_fingerprint, file_hash
-from ldareg_core.studies.trials import run_trials
+from ldareg_core.running.cache import cached, code_fingerprint, file_hash
+from ldareg_core.running.trials import run_trials
 
 
 def test_a_result_is_computed_once_for_each_value_of_its_arguments():

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ldareg_core import EventSequence, LDARegClassifier, Topics, fit_topics
 from ldareg_core import classifier as classifier_module
-from ldareg_core.data.splits import validation_folds, validation_splits
+from ldareg_core.text.splits import validation_folds, validation_splits
 
 NAMES = np.array(["007", "NA", "sport", "Économie"], dtype=object)
 

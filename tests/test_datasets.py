@@ -10,8 +10,8 @@ import pytest
 from conftest import needs_archives
 
 from ldareg_core import load_dataset
-from ldareg_core.data import archives
-from ldareg_core.data.archives import Archive
+from ldareg_core.io import archives
+from ldareg_core.io.archives import Archive
 
 
 def write_tar(path, files):

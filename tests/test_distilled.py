@@ -13,13 +13,13 @@ from sklearn.pipeline import make_pipeline
 from torch.testing import assert_close
 
 from ldareg_core import DistilledLDA, Topics, load
+from ldareg_core.distill.estimator import mean_kl
+from ldareg_core.distill.students import Unrolled
 from ldareg_core.explain.discovery import Discovery
 from ldareg_core.nn.inputs import Bags, Samples
-from ldareg_core.nn.students import Unrolled
 from ldareg_core.nn.training import predict_logits
 from ldareg_core.studies.distillation.libraries import LIBRARIES
 from ldareg_core.studies.distillation.selection import select
-from ldareg_core.topics.distilled import mean_kl
 from ldareg_core.views.explorers import DiscoveryExplorer
 
 NETWORKS = ["unrolled", "dnn-2l", "dnn-3l"]

@@ -6,7 +6,7 @@ import pytest
 from conftest import needs_archives
 
 from ldareg_core.cli import main
-from ldareg_core.data.datasets import ARCHIVES
+from ldareg_core.io.datasets import ARCHIVES
 
 ROOT = Path(__file__).parents[1]
 

@@ -13,8 +13,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from ldareg_core import EventSequence, Tokenizer
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.features import fit_features
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.features import fit_features
 
 LETTER = r"[\p{L}--[\p{Han}\p{Hiragana}\p{Thai}]]"
 LITERAL = regex.compile(

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from scipy.special import gammaln
 
-from ldareg_core.topics import gibbs
-from ldareg_core.topics.draw import LANES, draw
+from ldareg_core.topics.backends import gibbs
+from ldareg_core.topics.backends.draw import LANES, draw
 from ldareg_core.topics.vectors import cooccurrences
 
 

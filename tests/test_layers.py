@@ -6,7 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from ldareg_core import TopicLinear, Topics
-from ldareg_core.nn import evidence
+from ldareg_core.priors import evidence
 
 
 def trained(topics, texts, labels):

@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from ldareg_core import LDARegClassifier, threads
 from ldareg_core.nn import updates
-from ldareg_core.studies import cache, optional
+from ldareg_core.running import cache
+from ldareg_core.studies import optional
 
 ROOT = Path(__file__).parents[1]
 

@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from ldareg_core import load
 from ldareg_core.cli import main
-from ldareg_core.outputs import CHECKSUMS, OutputFolder, replacing_own
+from ldareg_core.io.outputs import CHECKSUMS, OutputFolder, replacing_own
 from ldareg_core.running.run import Run
 
 ROOT = Path(__file__).parents[1]

@@ -10,9 +10,9 @@ from conftest import needs_archives
 from sklearn.metrics import roc_auc_score
 
 from ldareg_core import EventSequence, LDARegClassifier, Topics, load_records
-from ldareg_core.data import splits
-from ldareg_core.data.clinical.records import records_path
-from ldareg_core.studies.bootstrap import macro_auc, resampled_auc
+from ldareg_core.evaluation.intervals import macro_auc, resampled_auc
+from ldareg_core.io.clinical.records import records_path
+from ldareg_core.text import splits
 from ldareg_core.views.explorers import NeuronExplorer, PredictionExplorer, TopicExplorer
 
 ANYTHING = {"min_label_patients": 1, "min_code_stays": 1, "min_event_stays": 1, "keep_identifiers": True}

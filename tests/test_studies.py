@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
 
-from ldareg_core.nn.objective import Targets
-from ldareg_core.studies import linear, verdicts
+from ldareg_core.evaluation import linear
+from ldareg_core.nn.likelihoods import Targets
+from ldareg_core.studies import verdicts
 from ldareg_core.studies.paper import comparison, embeddings, timing, training
 from ldareg_core.studies.paper.comparison import evaluate
 from ldareg_core.studies.paper.glove import fit_tables

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ldareg_core import load_dataset, read_corpus, read_labelled
-from ldareg_core.data.archives import data_folder
-from ldareg_core.data.datasets import ARCHIVES
-from ldareg_core.data.export import as_csv
-from ldareg_core.data.tables import read_table
+from ldareg_core.io.archives import data_folder
+from ldareg_core.io.datasets import ARCHIVES
+from ldareg_core.io.export import as_csv
+from ldareg_core.io.tables import read_table
 
 ROWS = [
     ["NA", "007"],

@@ -14,8 +14,8 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 
 from ldareg_core import EventSequence, Tokenizer, Topics, fit_topics
-from ldareg_core.topics.basis import basis_terms
-from ldareg_core.topics.gaussian import predictive_phi
+from ldareg_core.topics.backends.gaussian import predictive_phi
+from ldareg_core.topics.knowledge import basis_terms
 from ldareg_core.topics.parallel import run_jobs
 
 

@@ -11,14 +11,14 @@ from scipy import optimize, sparse
 from torch import nn
 from torch.testing import assert_close
 
-from ldareg_core.nn.evidence import PriorFit
-from ldareg_core.nn.grid import stop_together
+from ldareg_core.nn.fast.grid import stop_together
 from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.likelihoods import Targets, calibrate
 from ldareg_core.nn.networks import Architecture
-from ldareg_core.nn.objective import Targets, calibrate
 from ldareg_core.nn.recipes import Recipe
 from ldareg_core.nn.stopping import Fold, stop_early
 from ldareg_core.nn.training import predict_logits
+from ldareg_core.priors.evidence import PriorFit
 
 N_SAMPLES, N_FEATURES, HIDDEN, N_OUTPUTS = 12, 9, 4, 2
 PHI = np.random.default_rng(0).dirichlet(np.ones(N_FEATURES), 3)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_integer
+from ldareg_core.distill.estimator import DistilledLDA
+from ldareg_core.distill.students import DNN
 from ldareg_core.nn.inputs import Bags
-from ldareg_core.nn.students import DNN
 from ldareg_core.threads import sharing_cores
-from ldareg_core.topics.distilled import DistilledLDA
 from ldareg_core.topics.quality import npmi
 
 

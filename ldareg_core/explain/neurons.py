@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ldareg_core.checks import check_choice
 from ldareg_core.nn.inputs import Samples
-from ldareg_core.nn.priors import distance_from_uniform
+from ldareg_core.priors.paper import distance_from_uniform
 from ldareg_core.threads import sharing_cores
 from ldareg_core.trained import Trained
 

@@ -9,16 +9,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ldareg_core.nn.correlated import CorrelatedLinear
-from ldareg_core.nn.evidence import PriorFit, fit_prior
 from ldareg_core.nn.inputs import Samples
+from ldareg_core.nn.likelihoods import Targets
 from ldareg_core.nn.networks import Network
-from ldareg_core.nn.objective import Targets
-from ldareg_core.nn.priors import LDARegularizer
 from ldareg_core.nn.recipes import Recipe
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.stopping import Choice, Fold, stop_early
 from ldareg_core.nn.training import Trainer
+from ldareg_core.priors.correlated import CorrelatedLinear
+from ldareg_core.priors.evidence import PriorFit, fit_prior
+from ldareg_core.priors.paper import LDARegularizer
 
 PAPER_EPOCHS = 600
 

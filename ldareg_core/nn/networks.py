@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ldareg_core.nn.fast.recurrence import Recurrence
 from ldareg_core.nn.inputs import Bags
-from ldareg_core.nn.recurrence import Recurrence
 from ldareg_core.nn.sparse import SparseLinear
 
 

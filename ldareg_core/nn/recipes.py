@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ldareg_core.nn.correlated import CorrelatedLinear
-from ldareg_core.nn.evidence import PriorFit
 from ldareg_core.nn.inputs import Samples
+from ldareg_core.nn.likelihoods import Targets
 from ldareg_core.nn.networks import Architecture, Network
-from ldareg_core.nn.objective import Targets
-from ldareg_core.nn.priors import L1Penalty, LDARegularizer
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.training import Trainer
 from ldareg_core.nn.updates import Group, TorchUpdate, choose_update
+from ldareg_core.priors.correlated import CorrelatedLinear
+from ldareg_core.priors.evidence import PriorFit
+from ldareg_core.priors.paper import L1Penalty, LDARegularizer
 
 _PUBLISHED = {"learning_rate": 1e-3, "weight_decay": 1e-4}
 DEFAULTS = {

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ldareg_core.nn.inputs import Samples
-from ldareg_core.nn.objective import Calibration, Targets, calibrate
-from ldareg_core.nn.priors import LDARegularizer
+from ldareg_core.nn.likelihoods import Calibration, Targets, calibrate
 from ldareg_core.nn.training import Trainer, predict_logits
+from ldareg_core.priors.paper import LDARegularizer
 
 _MIN_GAIN = 1e-3  # the relative fall in validation loss that renews the patience
 

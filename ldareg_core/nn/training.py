@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ldareg_core.nn.correlated import CorrelatedLinear
 from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.likelihoods import Targets
 from ldareg_core.nn.networks import SparseNetwork
-from ldareg_core.nn.objective import Targets
-from ldareg_core.nn.priors import L1Penalty, LDARegularizer, distance_from_uniform
 from ldareg_core.nn.updates import Update
+from ldareg_core.priors.correlated import CorrelatedLinear
+from ldareg_core.priors.paper import L1Penalty, LDARegularizer, distance_from_uniform
 from ldareg_core.threads import follow_load, sharing_cores
 
 _ROWS_PER_PREDICTION = 4096

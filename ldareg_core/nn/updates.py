@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ldareg_core.nn import adam
+from ldareg_core.nn.fast import adam
 from ldareg_core.nn.inputs import Bags
-from ldareg_core.nn.priors import L1Penalty
 from ldareg_core.nn.sparse import SparseLinear
+from ldareg_core.priors.paper import L1Penalty
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ import papermill
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
-from ldareg_core.outputs import CHECKSUMS
+from ldareg_core.io.outputs import CHECKSUMS
+from ldareg_core.running.cache import dataset_hash, file_hash, versions
 from ldareg_core.running.report import render_report
 from ldareg_core.running.run import OUTPUT_VARIABLE
-from ldareg_core.studies.cache import dataset_hash, file_hash, versions
 
 RECORD, REPORT, FAILED = "record.json", "report.html", "failed.ipynb"
 _MANAGERS: WeakSet[AsyncKernelManager] = WeakSet()

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from ldareg_core.data.export import as_csv
-from ldareg_core.outputs import Content, OutputFolder
+from ldareg_core.io.export import as_csv
+from ldareg_core.io.outputs import Content, OutputFolder
+from ldareg_core.running.cache import dataset_hash, versions
 from ldareg_core.running.parameters import typed_parameters
-from ldareg_core.studies.cache import dataset_hash, versions
 
 OUTPUT_VARIABLE = "LDAREG_OUTPUT"
 

@@ -13,7 +13,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ldareg_core.checks import check_integer
-from ldareg_core.outputs import OutputFolder
+from ldareg_core.io.outputs import OutputFolder
 from ldareg_core.running.execution import FAILED, RECORD, REPORT, Job, Outcome
 from ldareg_core.running.parameters import assigned_names, check_names, expand_grid
 from ldareg_core.running.scheduling import run_alone, run_locally, run_on_dask

@@ -8,10 +8,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from ldareg_core.checks import check_choice
+from ldareg_core.running.trials import run_trials
+from ldareg_core.studies.methods import VARIANTS, network_trial, score_variant
 from ldareg_core.studies.peers import PEERS, peer_trial
 from ldareg_core.studies.tasks import Draw, Task, load_task
-from ldareg_core.studies.trials import run_trials
-from ldareg_core.studies.variants import VARIANTS, network_trial, score_variant
 from ldareg_core.topics.model import Topics
 
 ALL = "all"  # every label outside the test set

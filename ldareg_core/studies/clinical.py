@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.clinical.records import Records
-from ldareg_core.studies.bootstrap import interval_of, resampled_auc
-from ldareg_core.studies.linear import tuned_linear
+from ldareg_core.evaluation.intervals import interval_of, resampled_auc
+from ldareg_core.evaluation.linear import tuned_linear
+from ldareg_core.io.clinical.records import Records
 from ldareg_core.studies.peers import tfidf
 from ldareg_core.studies.tasks import records_task
 from ldareg_core.studies.verdicts import judge

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from ldareg_core.data.clinical.records import DEMOS, Records, load_records, records_path
-from ldareg_core.data.datasets import DATASETS, load_dataset
+from ldareg_core.io.clinical.records import DEMOS, Records, load_records, records_path
+from ldareg_core.io.datasets import DATASETS, load_dataset
 
 if TYPE_CHECKING:
-    from ldareg_core.data.clinical.literature import Literature
+    from ldareg_core.io.clinical.literature import Literature
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def clinical_literature(name: str, literature: str = "") -> "Literature":
 
 
 def match_named(literature: str, records: Records, **options: Any) -> "Literature":
-    from ldareg_core.data.clinical.literature import match_literature  # it loads gensim
+    from ldareg_core.io.clinical.literature import match_literature  # it loads gensim
 
     articles = load_dataset(literature)["text"] if literature in DATASETS else literature
     return match_literature(articles, records.features, **options)

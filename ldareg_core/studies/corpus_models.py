@@ -9,10 +9,10 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from ldareg_core.data.documents import tokens_of
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.studies.cache import cached
+from ldareg_core.running.cache import cached
 from ldareg_core.studies.tasks import Draw
+from ldareg_core.text.documents import tokens_of
+from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
 from ldareg_core.topics.model import Topics
 

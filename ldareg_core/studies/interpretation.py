@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.documents import read_documents, tokens_of
 from ldareg_core.explain.neurons import SIGNIFICANCES, distinctness
 from ldareg_core.nn.training import resolve_device
+from ldareg_core.running.cache import cached
+from ldareg_core.running.trials import run_trials
 from ldareg_core.studies import faithfulness
-from ldareg_core.studies.cache import cached
 from ldareg_core.studies.corpus_models import cached_topics
 from ldareg_core.studies.tasks import Draw
-from ldareg_core.studies.trials import run_trials
+from ldareg_core.text.documents import read_documents, tokens_of
 from ldareg_core.topics.model import Topics
 
 # At the published α, Θ stays uniform. A small α lets it move, which gives §7.6 something to read.

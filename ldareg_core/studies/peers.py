@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.studies.cache import cached
+from ldareg_core.evaluation.linear import Featurize, tuned_linear
+from ldareg_core.evaluation.scores import score
+from ldareg_core.running.cache import cached
 from ldareg_core.studies.corpus_models import (
     cached_minilm,
     embed_minilm,
@@ -20,9 +20,9 @@ from ldareg_core.studies.corpus_models import (
     tfidf_vectorizer,
     trial_topics,
 )
-from ldareg_core.studies.linear import Featurize, tuned_linear
-from ldareg_core.studies.scoring import score
 from ldareg_core.studies.tasks import Draw, as_prose
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.tokenizer import Tokenizer
 
 _WORDS: dict[str, Any] = {}
 _CONTENT_WORDS = {"stop_words": "english"}

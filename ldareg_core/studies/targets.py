@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ldareg_core.studies.variants import DEFAULT
+from ldareg_core.studies.methods import DEFAULT
 
 BASELINE = "TF-IDF"
 SAME_CORPUS = ("LDA features", "TF-IDF + LSA", "skip-gram", "L2 MLP")

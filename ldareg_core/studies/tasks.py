@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.checks import check_choice
-from ldareg_core.data.clinical.records import DEMOS, Records
-from ldareg_core.data.datasets import load_dataset
-from ldareg_core.data.documents import EventSequence, groups_of, tokens_of
-from ldareg_core.data.labels import Labels
+from ldareg_core.io.clinical.records import DEMOS, Records
+from ldareg_core.io.datasets import load_dataset
 from ldareg_core.studies.clinical_tasks import Clinical, clinical_literature, clinical_records, is_clinical
+from ldareg_core.text.documents import EventSequence, groups_of, tokens_of
+from ldareg_core.text.labels import Labels
 
 # Data set and part of the labelled texts, then of the corpus. With no corpus, the unused rows serve.
 TASKS: dict[str, tuple[tuple[str, str | None], tuple[str, str] | None]] = {

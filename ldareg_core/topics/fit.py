@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_choice, check_integer, make_rng
-from ldareg_core.data.documents import Documents, read_documents
-from ldareg_core.data.features import round_randomly
-from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike
 from ldareg_core.memory import check_memory
-from ldareg_core.topics.backends import BACKENDS
+from ldareg_core.text.documents import Documents, read_documents
+from ldareg_core.text.features import round_randomly
+from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.topics.backends.libraries import BACKENDS
 from ldareg_core.topics.model import Topics, check_vocabulary
 from ldareg_core.topics.parallel import Job, run_jobs
 from ldareg_core.topics.vectors import fit_vectors, sample_for_windows

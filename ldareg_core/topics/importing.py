@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.text.tokenizer import Tokenizer
 
 _READING_OPTIONS = ("analyzer", "ngram_range", "preprocessor", "strip_accents", "token_pattern", "tokenizer")
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import digamma
 
 from ldareg_core.compiling import compiled
-from ldareg_core.topics.draw import LANES
+from ldareg_core.topics.backends.draw import LANES
 
 _CELLS_PER_THREAD = 60_000  # counting each pass; less work is not worth a thread
 

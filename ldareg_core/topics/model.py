@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_integer, check_number, check_phi, make_rng
-from ldareg_core.data.documents import Documents, checked_counts, column_names, is_matrix, read_documents
-from ldareg_core.data.features import Features
-from ldareg_core.data.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
-from ldareg_core.data.word_order import WordOrder
 from ldareg_core.storage import Arrays, StrPath, write_model
+from ldareg_core.text.documents import Documents, checked_counts, column_names, is_matrix, read_documents
+from ldareg_core.text.features import Features
+from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
+from ldareg_core.text.word_order import WordOrder
 from ldareg_core.topics import importing, quality
 from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
 

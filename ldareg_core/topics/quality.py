@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ldareg_core.data.documents import Documents
+from ldareg_core.text.documents import Documents
 
 _SAME_THEME = 0.5  # the cosine of two rows of Φ
 

@@ -9,8 +9,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from ldareg_core.compiling import compiled
-from ldareg_core.data.documents import Documents
-from ldareg_core.topics.basis import standardize_rows
+from ldareg_core.text.documents import Documents
+from ldareg_core.topics.knowledge import standardize_rows
 
 _DIMENSIONS = 128  # for each kind of context
 _WINDOW = 10

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from ldareg_core.checks import check_integer
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.formats import normalize
-from ldareg_core.data.labels import Labels
-from ldareg_core.data.tokenizer import Tokenizer
+from ldareg_core.io.formats import normalize
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.labels import Labels
+from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
 from ldareg_core.topics.model import Topics
 from ldareg_core.workflow.predicting import NO_KNOWN_WORD, predict_table

@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data import plain
-from ldareg_core.data.files import open_files
-from ldareg_core.data.labels import Labels
-from ldareg_core.data.tables import Column, Layout, Reading, read_table
+from ldareg_core.io import plain
+from ldareg_core.io.files import open_files
+from ldareg_core.io.tables import Column, Layout, Reading, read_table
 from ldareg_core.storage import StrPath
+from ldareg_core.text.labels import Labels
 
 NO_TEXT, NO_KNOWN_WORD = "no text", "no known word"
 _ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ldareg_core.data.export import as_csv
-from ldareg_core.outputs import Content, OutputFolder
+from ldareg_core.io.export import as_csv
+from ldareg_core.io.outputs import Content, OutputFolder
 from ldareg_core.views.explorers import PredictionExplorer, markup
 from ldareg_core.views.page import whole_page
 from ldareg_core.workflow.fitting import Outcome

@@ -15,16 +15,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.labels import Labels
-from ldareg_core.data.splits import validation_folds, validation_splits
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.nn.evidence import duplicate_ids
-from ldareg_core.studies.bootstrap import interval_of, resampled_auc
-from ldareg_core.studies.linear import Prediction, tuned_linear
+from ldareg_core.evaluation.intervals import interval_of, resampled_auc
+from ldareg_core.evaluation.linear import Prediction, tuned_linear
+from ldareg_core.priors.evidence import duplicate_ids
+from ldareg_core.studies.methods import predict_test
 from ldareg_core.studies.peers import tfidf
 from ldareg_core.studies.tasks import Draw, Task
-from ldareg_core.studies.variants import predict_test
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.labels import Labels
+from ldareg_core.text.splits import validation_folds, validation_splits
+from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.parallel import run_jobs
 
 OURS, NO_CORPUS, BASELINE = "with the corpus", "without the corpus", "TF-IDF + linear"

@@ -11,12 +11,12 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.svm import LinearSVC
 
+from ldareg_core.distill.estimator import DistilledLDA, mean_kl
 from ldareg_core.explain.discovery import Discovery
 from ldareg_core.nn.training import resolve_device
-from ldareg_core.studies.cache import cached
+from ldareg_core.running.cache import cached
+from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.distillation.selection import Part, Selection, select, teacher
-from ldareg_core.studies.trials import run_trials
-from ldareg_core.topics.distilled import DistilledLDA, mean_kl
 from ldareg_core.topics.model import Topics
 
 STUDENTS = {"DNN-2L": "dnn-2l", "DNN-3L": "dnn-3l", "unrolled": "unrolled"}

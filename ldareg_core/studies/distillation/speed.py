@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from ldareg_core.distill.estimator import mean_kl
+from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.distillation.fidelity import STUDENTS, Case
 from ldareg_core.studies.distillation.libraries import LIBRARIES
 from ldareg_core.studies.distillation.selection import select
-from ldareg_core.studies.trials import run_trials
-from ldareg_core.topics.distilled import mean_kl
 
 TEACHER = "Topics.transform"
 METHODS = (*LIBRARIES, TEACHER, *STUDENTS)

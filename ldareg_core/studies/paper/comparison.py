@@ -9,11 +9,11 @@ import pandas as pd
 
 from ldareg_core.checks import check_choice
 from ldareg_core.nn.training import resolve_device
+from ldareg_core.running.trials import run_trials
+from ldareg_core.studies.methods import DEFAULT
 from ldareg_core.studies.paper.embeddings import EMBEDDINGS, embedding
 from ldareg_core.studies.paper.setup import Setup
 from ldareg_core.studies.paper.training import FULL_RATIO, METHODS, Arm, grid_trials, trial
-from ldareg_core.studies.trials import run_trials
-from ldareg_core.studies.variants import DEFAULT
 
 CONTROLS = ("paper", "paper, shuffled", "L1", "L2", DEFAULT)
 _RUNS_AT_A_TIME = 40

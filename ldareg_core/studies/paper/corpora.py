@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.studies.cache import cached
+from ldareg_core.running.cache import cached
+from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.paper.setup import Setup
-from ldareg_core.studies.trials import run_trials
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.tokenizer import Tokenizer
 
 
 def profiles(setups: Sequence[Setup]) -> pd.DataFrame:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.studies.cache import cached
+from ldareg_core.running.cache import cached
 from ldareg_core.studies.paper.glove import fit_glove
 from ldareg_core.studies.paper.setup import Setup
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.model import Topics
 from ldareg_core.topics.vectors import cooccurrences
 

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ldareg_core.checks import check_choice
-from ldareg_core.data.datasets import load_dataset
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.studies.cache import cached, dataset_hash
+from ldareg_core.io.datasets import load_dataset
+from ldareg_core.running.cache import cached, dataset_hash
 from ldareg_core.studies.clinical_tasks import clinical_literature, clinical_records
 from ldareg_core.studies.tasks import TASKS, Task, datasets_of, load_task
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import choose_words, fit_topics
 from ldareg_core.topics.model import Topics
 

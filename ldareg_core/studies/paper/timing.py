@@ -12,10 +12,10 @@ import torch
 from scipy import stats
 
 from ldareg_core.nn.training import Trainer, resolve_device
-from ldareg_core.studies.cache import cached
+from ldareg_core.running.cache import cached
+from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.paper.setup import Setup
 from ldareg_core.studies.paper.training import FULL_RATIO, Arm, prepare, train_and_score
-from ldareg_core.studies.trials import run_trials
 
 
 def time_training(cases: Sequence[tuple[Setup, Arm]], seeds: Sequence[int], repeat: int = 0) -> pd.DataFrame:

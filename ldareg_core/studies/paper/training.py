@@ -13,27 +13,27 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.documents import read_documents
-from ldareg_core.data.features import Features
-from ldareg_core.data.splits import validation_splits
-from ldareg_core.data.tokenizer import Tokenizer
-from ldareg_core.nn.evidence import duplicate_ids
-from ldareg_core.nn.grid import stop_together
+from ldareg_core.evaluation.linear import Prediction
+from ldareg_core.evaluation.scores import score
+from ldareg_core.nn.fast.grid import stop_together
 from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.likelihoods import Targets, matched_thresholds
 from ldareg_core.nn.networks import Architecture
-from ldareg_core.nn.objective import Targets, matched_thresholds
-from ldareg_core.nn.priors import LDARegularizer, distance_from_uniform
 from ldareg_core.nn.recipes import DEFAULTS, Recipe
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.stopping import Choice, Fold, stop_early
 from ldareg_core.nn.training import Trainer, predict_logits, resolve_device
-from ldareg_core.studies.cache import cached
-from ldareg_core.studies.linear import Prediction
+from ldareg_core.priors.evidence import duplicate_ids
+from ldareg_core.priors.paper import LDARegularizer, distance_from_uniform
+from ldareg_core.running.cache import cached
+from ldareg_core.studies.methods import DEFAULT, predict_test
 from ldareg_core.studies.paper.embeddings import EMBEDDINGS, embedding
 from ldareg_core.studies.paper.setup import Setup
-from ldareg_core.studies.scoring import score
 from ldareg_core.studies.tasks import Draw
-from ldareg_core.studies.variants import DEFAULT, predict_test
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.features import Features
+from ldareg_core.text.splits import validation_splits
+from ldareg_core.text.tokenizer import Tokenizer
 
 FULL_RATIO = 0.8
 SEQUENCE_LENGTH = 25

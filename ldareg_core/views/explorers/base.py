@@ -8,7 +8,7 @@ import ipywidgets as widgets
 from IPython.display import HTML
 from matplotlib.figure import Figure
 
-from ldareg_core.data.documents import is_matrix, text_column
+from ldareg_core.text.documents import is_matrix, text_column
 from ldareg_core.views.explorers import markup
 
 

@@ -5,8 +5,8 @@ import textwrap
 import ipywidgets as widgets
 from matplotlib.figure import Figure
 
+from ldareg_core.distill.estimator import DistilledLDA
 from ldareg_core.explain.discovery import Discovery
-from ldareg_core.topics.distilled import DistilledLDA
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer
 

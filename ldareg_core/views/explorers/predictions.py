@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.data.documents import EventSequence
+from ldareg_core.text.documents import EventSequence
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer, first_texts
 

@@ -1,1 +1,0 @@
-"""Files and named data sets → texts or events → sparse counts."""

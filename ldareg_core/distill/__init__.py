@@ -1,0 +1,1 @@
+"""The second paper: a network that learns to imitate LDA's inference."""

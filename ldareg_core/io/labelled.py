@@ -1,0 +1,67 @@
+"""`read_labelled`: a user's table of texts, some or all of which have labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ldareg_core.io.formats import normalize
+from ldareg_core.io.label_cells import read_label_cells
+from ldareg_core.io.tables import Layout, Reading, read_table
+from ldareg_core.storage import StrPath
+
+MAX_ROWS = 5_000_000
+
+
+def read_labelled(
+    source: StrPath,
+    text: str | int = "text",
+    label: str | int | Sequence[str | int] = "label",
+    *,
+    group: str | int | None = None,
+    id: str | int | None = None,
+    label_separator: str | None = None,
+    missing_label: str | None = None,
+    none_label: str | None = None,
+    tick: str | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """A row per row of the file: `text`, `label`, and `group` and `id` if asked for, all as typed.
+
+    A blank label is None. Where rows have several labels, each label is a tuple.
+
+    Args:
+        source: a table, a RIS or MEDLINE export, or a folder with a subfolder of text files for each label.
+        text, label, group, id: columns, by name or by position from 1. Several label columns hold either
+            a label each, or a tick under the label's name.
+        label_separator: between the labels of one cell; "" for none. By default ";", "|" or "," where the
+            parts also occur as labels by themselves.
+        missing_label: a label that stands for a blank, such as R's "NA", or "[]" for an empty list.
+        none_label: one that says that no label applies, such as "none" or "[]".
+        tick: what a tick looks like, if that is not clear; "" if the columns hold a label each.
+        reading: `encoding`, `separator`, `header` and `sheet`, where the file leaves them open.
+    """
+    label_columns = [label] if isinstance(label, str | int) else list(label)
+    extras = {name: column for name, column in {"group": group, "id": id}.items() if column is not None}
+    if normalize(str(text)) in (normalize(str(column)) for column in label_columns):
+        raise ValueError(f"The column {text!r} cannot be both the text and the label.")
+    rows, layouts = [], list[Layout]()
+    for row in read_table(
+        source, [text, *extras.values(), *label_columns], Reading(**reading), layouts=layouts
+    ):
+        rows.append(row)
+        if len(rows) > MAX_ROWS:
+            raise ValueError(
+                f"{source} has over {MAX_ROWS:,} rows, the limit. Give the unlabelled ones as --corpus."
+            )
+    if not rows:
+        raise ValueError(f"{source} has a header and no rows.")
+    texts, *columns = zip(*rows, strict=True)
+    table = pd.DataFrame({"text": texts} | dict(zip(extras, columns, strict=False)), dtype=object)
+    cells, names = list(zip(*columns[len(extras) :], strict=True)), layouts[0].titles[-len(label_columns) :]
+    labels = read_label_cells(
+        cells, names, separator=label_separator, missing=missing_label, none=none_label, tick=tick
+    )
+    table.insert(1, "label", pd.Series(np.fromiter(labels, dtype=object, count=len(rows)), dtype=object))
+    return table

@@ -1,0 +1,56 @@
+"""The LSTM's recurrence with its backward pass written out, which spares autograd a node per operation."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from ldareg_core.nn.fast.products import matmul
+
+_sigmoid_backward, _tanh_backward = torch.ops.aten.sigmoid_backward, torch.ops.aten.tanh_backward
+
+
+class Recurrence(torch.autograd.Function):
+    """From the inputs' share of the gates, (batch, steps, 4H), to the hidden states, (steps, batch, H)."""
+
+    @staticmethod
+    def forward(context: Any, from_inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        batch_size, n_steps, _ = from_inputs.shape
+        states = from_inputs.new_empty(n_steps, batch_size, weight.shape[1])
+        cell, context.steps = torch.zeros_like(states[0]), []
+        for step, (inputs, state) in enumerate(zip(from_inputs.unbind(1), states, strict=True)):
+            gates = matmul(states[step - 1], weight.T, bias).add_(inputs) if step else inputs + bias
+            admit, keep, content, show = gates.chunk(4, dim=1)
+            content = _tanh(content)
+            gates.sigmoid_()
+            previous, cell = cell, (keep * cell).addcmul_(admit, content)
+            torch.mul(show, squashed := _tanh(cell), out=state)
+            context.steps.append((admit, keep, content, show, previous, squashed))
+        context.save_for_backward(states, weight)
+        return states
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, of_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        states, weight = context.saved_tensors
+        n_steps, batch_size, size = states.shape
+        of_gates = states.new_empty(n_steps, batch_size, 4 * size)
+        of_cell, of_state = torch.zeros_like(states[0]), of_states[-1]
+        for step in reversed(range(n_steps)):
+            admit, keep, content, show, previous, squashed = context.steps[step]
+            of_admit, of_keep, of_content, of_show = of_gates[step].chunk(4, dim=1)
+            of_cell.addcmul_(_tanh_backward(of_state, squashed), show)
+            _sigmoid_backward(of_cell * content, admit, grad_input=of_admit)
+            _sigmoid_backward(of_cell * previous, keep, grad_input=of_keep)
+            _tanh_backward(of_cell * admit, content, grad_input=of_content)
+            _sigmoid_backward(of_state * squashed, show, grad_input=of_show)
+            if step:
+                of_cell *= keep
+                of_state = matmul(of_gates[step], weight).add_(of_states[step - 1])
+        of_weight = matmul(states[:-1].flatten(0, 1).T, of_gates[1:].flatten(0, 1)).T
+        return of_gates.transpose(0, 1), of_weight, of_gates.sum((0, 1))
+
+
+def _tanh(values: Tensor) -> Tensor:
+    return (values + values).sigmoid_().mul_(2).sub_(1)  # torch's own is several times slower on a CPU

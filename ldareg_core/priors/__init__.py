@@ -1,0 +1,1 @@
+"""What a first layer's weights are expected to be like."""

@@ -1,0 +1,141 @@
+"""A disk cache keyed by a function's arguments and by all the code that it can reach."""
+
+import ast
+import atexit
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import platform
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import joblib
+import platformdirs
+from filelock import FileLock
+
+from ldareg_core import __version__
+from ldareg_core.io.clinical.records import records_path
+from ldareg_core.io.datasets import DATASETS, dataset_path
+from ldareg_core.storage import can_write_in, write_atomically
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_SOURCE_ROOT = Path(__file__).parents[2]
+LIBRARIES = ("duckdb", "gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
+
+
+def cache_folder() -> Path:
+    """`LDAREG_CACHE`, or the user's cache folder. If that is read-only, one that goes with this process."""
+    if not os.environ.get("LDAREG_CACHE"):
+        usual = platformdirs.user_cache_path("ldareg") / "results"
+        if can_write_in(usual):
+            return usual
+        warnings.warn(
+            f"Cannot write in {usual}. To keep results between runs, set LDAREG_CACHE.", stacklevel=2
+        )
+        os.environ["LDAREG_CACHE"] = tempfile.mkdtemp(prefix="ldareg")  # so that workers share it
+        atexit.register(shutil.rmtree, os.environ["LDAREG_CACHE"], ignore_errors=True)
+    return Path(os.environ["LDAREG_CACHE"]).expanduser()
+
+
+def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Callable[_P, _R]:
+    """Compute once for each value of the arguments, even where several processes ask at the same time."""
+    signature = inspect.signature(function)
+    # Now, while the files still hold the code that was imported.
+    code = code_fingerprint(function.__module__)
+    if not function.__module__.startswith("ldareg_core."):
+        code = inspect.getsource(function), package_fingerprint()
+
+    @functools.wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        values = {
+            name: getattr(value, "cache_key", value)
+            for name, value in bound.arguments.items()
+            if name not in ignore
+        }
+        key = joblib.hash([values, code, library_versions()])
+        path = cache_folder() / function.__name__ / f"{key}.pickle"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if path.is_file():
+                return pickle.loads(path.read_bytes())
+            result = function(*args, **kwargs)
+            write_atomically(path, pickle.dumps(result))
+            return result
+
+    return wrapper
+
+
+def dataset_hash(name: str) -> str:
+    """Of a named data set, or of the file or folder at a path."""
+    path = dataset_path(name) if name in DATASETS else records_path(name)
+    if not path.is_dir():
+        return file_hash(path)
+    # Reading all of MIMIC or PubMed would take minutes.
+    files = sorted((str(each.relative_to(path)), each.stat()) for each in path.rglob("*") if each.is_file())
+    return joblib.hash([(name, status.st_size, status.st_mtime_ns) for name, status in files])
+
+
+def file_hash(path: Path) -> str:
+    status = path.stat()
+    return _sha256(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.cache
+def _sha256(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in LIBRARIES}
+
+
+def versions() -> dict[str, Any]:
+    """For a run's record."""
+    own = {"python": platform.python_version(), "ldareg": __version__, "ldareg_source": package_fingerprint()}
+    return own | library_versions()
+
+
+def package_fingerprint() -> Any:
+    paths = sorted((_SOURCE_ROOT / "ldareg_core").rglob("*.py"))
+    return code_fingerprint(
+        *(".".join(path.relative_to(_SOURCE_ROOT).with_suffix("").parts) for path in paths)
+    )
+
+
+@functools.cache
+def code_fingerprint(*modules: str, root: Path = _SOURCE_ROOT) -> Any:
+    """A hash of modules and of those of the package's that they import. Comments and layout do not count."""
+    trees: dict[str, str] = {}
+    pending = list(modules)
+    while pending:
+        name = pending.pop()
+        path = root.joinpath(*name.split(".")).with_suffix(".py")
+        if name in trees or not path.is_file():
+            continue
+        trees[name], imported = _parse(path.read_bytes())
+        pending += imported
+    return joblib.hash(trees)
+
+
+@functools.cache
+def _parse(source: bytes) -> tuple[str, list[str]]:
+    """A module's syntax without its docstrings, and what it imports from the package."""
+    tree, imported = ast.parse(source), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("ldareg_core"):
+            imported += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return ast.dump(tree), imported

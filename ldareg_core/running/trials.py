@@ -1,0 +1,30 @@
+"""Runs independent trials side by side, one core each."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+from ldareg_core.running.cache import cache_folder
+from ldareg_core.topics.parallel import in_processes
+
+
+def run_trials(
+    trial: Callable[..., Any], arguments: Sequence[tuple], n_jobs: int = -1, name: str = "Trials"
+) -> list[Any]:
+    """`trial(*each)` for each tuple, in order. A failure is raised only once all the others have run."""
+    cache_folder()  # settled before the workers start
+    attempts = in_processes(_attempt, [(trial, each) for each in arguments], n_jobs)
+    results = list(tqdm(attempts, total=len(arguments), desc=name))
+    if errors := [result for result in results if isinstance(result, Exception)]:
+        raise RuntimeError(
+            f"{len(errors)} of {len(results)} trials failed. The first: {errors[0]}"
+        ) from errors[0]
+    return results
+
+
+def _attempt(trial: Callable[..., Any], arguments: tuple) -> Any:
+    try:
+        return trial(*arguments)
+    except Exception as error:
+        return error

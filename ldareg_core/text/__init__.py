@@ -1,0 +1,1 @@
+"""From texts and labels to the numbers that a model reads."""

@@ -1,0 +1,98 @@
+"""Documents → the sparse rows that a network reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ldareg_core.text.documents import Documents, count_matrix
+from ldareg_core.text.word_order import WordOrder
+
+WEIGHTINGS = ("tfidf", "counts", "binary")
+
+
+@dataclass(frozen=True)
+class Features:
+    vocabulary: Sequence[str]
+    weighting: str
+    idf: NDArray[np.float32]
+    n_steps: int | None = None  # rows per document for a sequence model; None for one bag
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(self.vocabulary)}
+
+    @cached_property
+    def word_order(self) -> WordOrder:
+        return WordOrder(self.vocabulary, np.exp(-self.idf), is_same_kind=True)
+
+    def transform(self, documents: Documents) -> sparse.csr_array:
+        """One row per document, or `n_steps` rows that add up to that one."""
+        columns, rows, counts = documents.columns(self.index), documents.rows, documents.token_counts
+        totals = count_matrix(rows, columns, counts, (len(documents), len(self.vocabulary)))
+        weighted = weigh(totals, self.weighting, self.idf)
+        if self.n_steps is None:
+            return weighted
+        steps = rows.astype(np.int64) * self.n_steps + self.n_steps - 1 - _fit_ages(documents, self.n_steps)
+        known = columns >= 0
+        steps, columns, rows, counts = steps[known], columns[known], rows[known], counts[known]
+        if self.weighting != "counts" and len(rows):
+            counts = counts * weighted[rows, columns] / totals[rows, columns]
+        return count_matrix(steps, columns, counts, (len(documents) * self.n_steps, len(self.vocabulary)))
+
+
+def fit_features(
+    documents: Documents,
+    weighting: str,
+    max_steps: int | None,
+    corpus_words: Sequence[str] = (),
+    corpus_rates: NDArray | None = None,
+) -> Features:
+    """The corpus's words, in their order, followed by the other words of `documents`."""
+    vocabulary = list(dict.fromkeys([*corpus_words, *documents.words]))
+    if not vocabulary:
+        raise ValueError("No training text holds a word.")
+    matrix = documents.matrix({word: column for column, word in enumerate(vocabulary)})
+    spread = np.bincount(matrix.indices, minlength=len(vocabulary))
+    rates = (spread + 1) / (len(documents) + 1)
+    if corpus_rates is not None:
+        # The corpus knows rare words better, but must not make the task's own boilerplate look rare.
+        columns = np.flatnonzero(corpus_rates)
+        rates[columns] = np.maximum(corpus_rates[columns], (spread[columns] - 1) / len(documents))
+    n_steps = None if max_steps is None else min(max_steps, int(documents.token_ages.max(initial=0)) + 1)
+    return Features(vocabulary, weighting, inverse_frequency(rates), n_steps)
+
+
+def inverse_frequency(document_rates: NDArray) -> NDArray[np.float32]:
+    return (1 - np.log(document_rates)).astype(np.float32)
+
+
+def weigh(counts: sparse.csr_array, weighting: str, idf: NDArray) -> sparse.csr_array:
+    """Counts as they are, as presence, or as sublinear TF-IDF in rows of unit length."""
+    values = counts.data
+    if weighting == "binary":
+        values = np.sign(values)
+    elif weighting == "tfidf":
+        values = np.minimum(values, 1 + np.log(np.maximum(values, 1))) * idf[counts.indices]
+        rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+        values /= np.sqrt(np.bincount(rows, values * values)).clip(min=1e-12)[rows]
+    return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def round_randomly(expected: sparse.csr_array, rng: np.random.Generator) -> sparse.csr_array:
+    """Whole counts with `expected` as their means."""
+    rounded = np.floor(expected.data + rng.random(expected.nnz)).astype(np.float32)
+    sampled = sparse.csr_array((rounded, expected.indices, expected.indptr), expected.shape, copy=True)
+    sampled.eliminate_zeros()
+    return sampled
+
+
+def _fit_ages(documents: Documents, n_steps: int) -> NDArray:
+    """A document with too many steps has its neighbouring steps merged, so that no word is dropped."""
+    ages, rows = documents.token_ages.astype(np.int64), documents.rows
+    lengths = np.full(len(documents), n_steps)
+    np.maximum.at(lengths, rows, ages + 1)
+    return ages * n_steps // lengths[rows]

@@ -1,0 +1,1 @@
+"""The ways of fitting one chain of topics."""
