@@ -9,18 +9,13 @@ import itertools
 from step import N_STEPS, SHAPES, Problem
 from timing import median_seconds, report
 
-from ldareg_core.nn.fast.grid import GridTrainer
+from ldareg_core.priors.grid import GridTrainer
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     problem = Problem(SHAPES["reference"], "mlp", parser.parse_args().device)
-    runs = [
-        problem.recipe(seed=seed, strength=10.0**-power, em_interval=50).published(
-            problem.samples, problem.targets, problem.phi
-        )
-        for seed, power in itertools.product(range(5), range(8))
-    ]
+    runs = [problem.trainer(50, 10.0**-power, seed) for seed, power in itertools.product(range(5), range(8))]
     seconds = {
         "EmbeddingBag loop, no prior, × 40": problem.stock() * len(runs),
         "ours, one run, × 40": problem.ours(50) * len(runs),

@@ -4,6 +4,7 @@ python benchmarks/step.py [SHAPE ...] [--device cuda] [--threads N]
 """
 
 import argparse
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from scipy import sparse
 from timing import median_seconds, report
 from torch import nn
 
+from ldareg_core import Topics
+from ldareg_core.nn.fitting import Job
 from ldareg_core.nn.inputs import Samples
-from ldareg_core.nn.likelihoods import Targets
+from ldareg_core.nn.likelihoods import Sigmoids, Targets
 from ldareg_core.nn.networks import Architecture
-from ldareg_core.nn.recipes import Recipe
+from ldareg_core.priors import CorrelatedPrior, PaperPrior
 from ldareg_core.priors.evidence import PriorFit
 
 HIDDEN, BATCH, N_STEPS = 128, 128, 50
@@ -48,25 +51,30 @@ class Problem:
         matrix = sparse.csr_array((np.ones(len(rows), np.float32), cells), (rows[-1] + 1, shape.n_features))
         labels = torch.tensor(rng.integers(2, size=(n_samples, shape.n_outputs))).float()
         self.shape, self.kind, self.device = shape, kind, device
-        self.samples, self.targets = Samples(matrix, length), Targets(labels, torch.ones(n_samples, 1), False)
-        self.architecture = Architecture(kind, shape.n_features, shape.n_outputs, HIDDEN, n_steps=length)
+        self.samples, self.targets = (
+            Samples(matrix, length),
+            Targets(labels, torch.ones(n_samples, 1), Sigmoids()),
+        )
+        architecture = Architecture(kind, shape.n_features, shape.n_outputs, HIDDEN, n_steps=length)
         self.phi = rng.dirichlet(np.full(shape.n_features, 0.1), shape.n_topics) + 1e-7
+        topics, data = Topics(self.phi, list(map(str, range(shape.n_features)))), (self.samples, self.targets)
+        self.job = Job(architecture, data, 1e-3, 1e-4, topics.vocabulary, topics, device=device)
 
-    def recipe(self, **options):
-        settings = {"strength": STRENGTH, "learning_rate": 1e-3, "weight_decay": 1e-4, "alpha": ALPHA}
-        return Recipe(self.architecture, "paper", device=self.device, **settings | options)
+    def trainer(self, interval, strength=STRENGTH, seed=0):
+        prior = PaperPrior(strength=strength, alpha=ALPHA, em_interval=interval)
+        return prior.trainer(replace(self.job, seed=seed), self.job.data)
 
     def ours(self, interval):
-        trainer = self.recipe(em_interval=interval).published(self.samples, self.targets, self.phi)
-        return median_seconds(trainer.run_epoch, 3 if interval == 1 else 5) / N_STEPS
+        return median_seconds(self.trainer(interval).run_epoch, 3 if interval == 1 else 5) / N_STEPS
 
     def default(self):
         rng, size = np.random.default_rng(0), self.shape.n_features
         terms = {name: rng.normal(0, width**-0.5, (size, width)) for name, width in TERMS.items()}
-        prior = PriorFit({}, dict.fromkeys(["words", *TERMS], 0.2), 0.01, 0.0)
-        recipe = self.recipe(strength=1.0, learning_rate=0.03)
+        variances = PriorFit({}, dict.fromkeys(["words", *TERMS], 0.2), 0.01, 0.0)
+        job = replace(self.job, learning_rate=0.03)
         return (
-            median_seconds(recipe.correlated(self.samples, self.targets, terms, prior).run_epoch, 5) / N_STEPS
+            median_seconds(CorrelatedPrior().linear_trainer(job, terms, variances, job.data).run_epoch, 5)
+            / N_STEPS
         )
 
     def stock(self, *, one_hot=False, literal_em=False):

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from ldareg_core.io.corpora import read_corpus
     from ldareg_core.io.datasets import load_dataset
     from ldareg_core.io.labelled import read_labelled
-    from ldareg_core.layers import TopicLinear
+    from ldareg_core.layers import TopicEmbedding, TopicLinear
     from ldareg_core.loading import load
-    from ldareg_core.priors.paper import LDARegularizer
+    from ldareg_core.priors import PaperPrior, Prior
+    from ldareg_core.priors.regularizer import LDARegularizer
     from ldareg_core.text.documents import EventSequence
     from ldareg_core.text.tokenizer import Tokenizer
     from ldareg_core.topics.fit import fit_topics
@@ -25,7 +26,10 @@ __all__ = [
     "EventSequence",
     "LDARegClassifier",
     "LDARegularizer",
+    "PaperPrior",
+    "Prior",
     "Tokenizer",
+    "TopicEmbedding",
     "TopicLinear",
     "Topics",
     "fit_topics",
@@ -40,8 +44,11 @@ _MODULES = {
     "DistilledLDA": "distill.estimator",
     "EventSequence": "text.documents",
     "LDARegClassifier": "classifier",
-    "LDARegularizer": "priors.paper",
+    "LDARegularizer": "priors.regularizer",
+    "PaperPrior": "priors",
+    "Prior": "priors",
     "Tokenizer": "text.tokenizer",
+    "TopicEmbedding": "layers",
     "TopicLinear": "layers",
     "Topics": "topics.model",
     "fit_topics": "topics.fit",

@@ -1,74 +1,95 @@
 """`LDARegClassifier`: the scikit-learn face of the topics, priors and networks."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ldareg_core.checks import check_choice, check_integer, check_number, make_rng
+from ldareg_core.estimators import NetworkEstimator
 from ldareg_core.explain.contributions import explain
 from ldareg_core.explain.neurons import Neurons
 from ldareg_core.memory import check_memory
-from ldareg_core.nn.fitting import Data, Fitted, Schedule, fit_correlated, fit_published
+from ldareg_core.nn.calibration import matched_thresholds
+from ldareg_core.nn.devices import plain_torch, resolve_device
+from ldareg_core.nn.fitting import Data, Job, Split
 from ldareg_core.nn.inputs import Samples
-from ldareg_core.nn.likelihoods import Targets, matched_thresholds
+from ldareg_core.nn.likelihoods import Targets, likelihood_for
 from ldareg_core.nn.networks import NETWORKS, Architecture
-from ldareg_core.nn.recipes import DEFAULTS, Recipe
-from ldareg_core.nn.training import plain_torch, resolve_device
-from ldareg_core.priors.evidence import duplicate_ids
+from ldareg_core.nn.stopping import Fitted
+from ldareg_core.priors import PRIORS, Prior
 from ldareg_core.storage import Arrays, StrPath, write_model
 from ldareg_core.text.documents import Documents, is_matrix, read_documents
 from ldareg_core.text.features import WEIGHTINGS, Features, fit_features
 from ldareg_core.text.labels import Labels
-from ldareg_core.text.splits import validation_splits
+from ldareg_core.text.splits import duplicate_ids, validation_splits
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
-from ldareg_core.topics.knowledge import TERMS, basis_terms
-from ldareg_core.topics.model import Topics
+from ldareg_core.topics.model import Topics, check_vocabulary
 from ldareg_core.trained import Trained
 
 _MIN_SAMPLES_TO_HOLD_OUT = 10
 _COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn sets these for a plain matrix
 
 
-class LDARegClassifier(ClassifierMixin, BaseEstimator):
+# Settings of the classifier that are handed on to its prior, with the values that leave the prior's own alone.
+_PRIOR_SETTINGS = dict.fromkeys(["strength", "learning_rate", "weight_decay", "weighting", "terms"]) | {
+    "alpha": 1.0,
+    "em_interval": 1,
+    "warmup_epochs": 0,
+}
+
+
+class Plan(NamedTuple):
+    """A fit that is ready to run, as `finish(prior.train(job))`."""
+
+    prior: Prior
+    job: Job
+    finish: Callable[[Fitted], Any]
+
+
+class LDARegClassifier(ClassifierMixin, NetworkEstimator):
     """A neural text classifier whose first layer is regularized by topics from an unlabelled corpus.
 
-    It takes texts, token lists, `EventSequence`s or a count matrix over `topics.vocabulary`, with binary,
-    multi-class or multi-label targets. A setting left at None follows the prior.
+    It takes texts, token lists, `EventSequence`s or a count matrix over `topics.vocabulary`. A text has one
+    label, or several. A setting that is left at None is chosen by the prior.
 
     Args:
         topics: from `fit_topics`. Only "l1", "l2" and `terms=()` can do without.
-        prior: "correlated" (W = R + AΨᵀ, this project's), "paper" (LDA-Reg as published), "l1" or "l2".
+        prior: what the first layer's weights are expected to be like. "correlated" gives like words like
+            weights; "paper" is LDA-Reg as published; "l1" and "l2" use no corpus. Or your own `Prior`.
         network: "mlp" or "lstm", with `n_layers` (1 or 2) of `hidden_size` units.
         max_steps: the LSTM's length. A longer text puts neighbouring words into one step.
-        weighting: "tfidf" (the correlated prior's), "counts" (the others') or "binary".
-        strength: λ for "paper" (1e-3); the rate for "l1" (2e-6) and "l2" (1e-3); for "correlated", a
-            multiple of the learned strength (1).
-        terms: the blocks of Ψ. With none, the correlated prior is L2 with a learned strength.
-        alpha, em_interval, warmup_epochs: the paper's α, I_EM and E.
+        vocabulary: the only words to read. By default, those of the topics and of the training texts.
+        weighting: what a word's count becomes: "tfidf" (as "correlated" has it), "counts" or "binary".
+        strength: how much the prior weighs. It is λ for "paper" (1e-3), the rate for "l1" (2e-6) and "l2"
+            (1e-3), and a multiple of the learned strength for "correlated" (1).
+        terms: which knowledge ties words together: "topics", "vectors", and the names that you gave to
+            `Topics.with_knowledge`. By default, all. With none, "correlated" is L2 with a learned strength.
+        alpha, em_interval, warmup_epochs: the paper's α, I_EM and E. See `PaperPrior`.
         update: "sparse", or "dense" for the timing study. The results are equal.
         weight_decay: on all parameters but the first layer's weights.
         early_stopping: choose the epoch on `validation_fraction` of the labels, waiting `patience` epochs.
-            The correlated prior also calibrates its probabilities there, then refits on all labels.
+            "correlated" also calibrates its probabilities there, then trains again on all labels.
         class_weight: None, "balanced", or a dict from label to weight.
 
     Attributes:
-        classes_, vocabulary_: the columns of the probabilities, and the first layer's features.
-        network_: the torch module. `coef_` is its first layer, W, neurons × features.
-        history_, best_epoch_: the losses and the movement of Θ or A by epoch; the epoch that was kept.
+        classes_, vocabulary_: the columns of the probabilities, and the words that the first layer reads.
+        network_: the torch module. `coef_` is its first layer, W, with a row per neuron and a column per word.
+        history_, best_epoch_: the losses and the prior's progress by epoch, and the epoch that was kept.
         coverage_: how much of the training texts' vocabulary the corpus has.
-        theta_: Θ, for the paper's prior.
-        loadings_, prior_fit_: A and the learned variances, for the correlated prior.
+        learned_: what the prior has learned, by name. `theta_` is each neuron's mixture of topics under
+            "paper", and `loadings_` its weights on the knowledge under "correlated".
+        prior_fit_: how far "correlated" trusts each kind of knowledge.
         thresholds_: the probability above which `predict` gives each label: for multi-label targets, or
             after `set_threshold`.
     """
@@ -79,14 +100,15 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         self,
         topics: Topics | None = None,
         *,
-        prior: str = "correlated",
+        prior: str | Prior = "correlated",
         network: str = "mlp",
         n_layers: int = 1,
         hidden_size: int = 128,
         max_steps: int = 25,
+        vocabulary: Sequence[str] | None = None,
         weighting: str | None = None,
         strength: float | None = None,
-        terms: Collection[str] = TERMS,
+        terms: Collection[str] | None = None,
         alpha: float = 1.0,
         em_interval: int = 1,
         warmup_epochs: int = 0,
@@ -108,6 +130,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         self.n_layers = n_layers
         self.hidden_size = hidden_size
         self.max_steps = max_steps
+        self.vocabulary = vocabulary
         self.weighting = weighting
         self.strength = strength
         self.terms = terms
@@ -140,12 +163,22 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
 
         `validation_data=(texts, labels)` replaces that split, and is never trained on.
         """
+        prior, job, finish = self.plan(X, y, sample_weight, groups=groups, validation_data=validation_data)
+        return finish(prior.train(job))
+
+    @plain_torch()
+    def plan(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, validation_data: Any = None
+    ) -> Plan:
+        """All of `fit` but the training, for those who train several classifiers as one batch."""
         self.check_settings()
-        rng = make_rng(self.random_state)
-        labels = Labels.fit(y)
-        indicator = labels.indicator(y)
-        tokenizer = Tokenizer() if self.topics is None else self.topics.tokenizer
-        documents = self._read(X, self.topics, reset=True)
+        prior, topics, rng, labels = (
+            self.chosen_prior(),
+            self.topics,
+            make_rng(self.random_state),
+            Labels.fit(y),
+        )
+        indicator, documents = labels.indicator(y), self._read(X, topics, reset=True)
         for name, values in {"labels": indicator, "groups": groups}.items():
             if values is not None and len(values) != len(documents):
                 raise ValueError(
@@ -155,29 +188,49 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         kept = np.flatnonzero(sample_weight)
         documents, indicator, sample_weight = documents.take(kept), indicator[kept], sample_weight[kept]
 
-        coverage = None if self.topics is None else self.topics.coverage(documents)
+        coverage = None if topics is None else topics.coverage(documents)
         if coverage is not None and not coverage.word_share:
             raise ValueError(
                 "The training texts share no word with the topics' corpus. Is the tokenizer the same?"
             )
-        features = self._fit_features(documents)
-        data = self._encode(documents, features, labels, indicator, sample_weight)
+        topics, features = self._fit_features(documents, prior.weighting)
+        data = samples, targets = self._encode(documents, features, labels, indicator, sample_weight)
         validation, splits = None, []
         if validation_data is not None:
-            validation = self._encode_validation(*validation_data, features, labels)
+            validation = self._encode_validation(validation_data[0], validation_data[1], features, labels)
         elif self.early_stopping and len(kept) >= _MIN_SAMPLES_TO_HOLD_OUT:
             groups = documents.groups if groups is None else np.asarray(groups, dtype=object)[kept]
-            duplicates = duplicate_ids(data[0].totals())
-            splits = validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)
-            if not splits:
-                raise ValueError(
-                    "Groups and duplicates tie the samples together, so none can be held out. "
-                    "Pass validation_data=, or set early_stopping=False."
-                )
-        fitted = self._train(data, Schedule(self.max_epochs, self.patience, splits, validation), rng)
+            splits = self._splits(samples, groups, indicator, rng)
 
-        thresholds = matched_thresholds(indicator, fitted.held_out_logits) if labels.is_multilabel else None
-        return self._adopt(Trained(self.topics, features, labels, fitted, coverage, thresholds, tokenizer))
+        n_features, n_outputs = len(features.vocabulary), targets.values.shape[1]
+        self.check_size(n_features, len(samples), n_outputs)
+        job = Job(
+            Architecture(
+                self.network, n_features, n_outputs, self.hidden_size, self.n_layers, samples.n_steps
+            ),
+            data,
+            prior.learning_rate,
+            prior.weight_decay,
+            features.vocabulary,
+            topics,
+            splits,
+            validation,
+            self.max_epochs,
+            self.patience,
+            self.batch_size,
+            dense=self.update == "dense",
+            device=resolve_device(self.device),
+            seed=int(rng.integers(2**31)),
+        )
+
+        def finish(fitted: Fitted) -> "LDARegClassifier":
+            thresholds = (
+                matched_thresholds(indicator, fitted.held_out_logits) if labels.is_multilabel else None
+            )
+            tokenizer = Tokenizer() if topics is None else topics.tokenizer
+            return self._adopt(Trained(topics, features, labels, fitted, coverage, thresholds, tokenizer))
+
+        return Plan(prior, job, finish)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Logits: one per sample for two classes, or else one per class."""
@@ -264,25 +317,26 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: StrPath) -> None:
         """Write the model, with its topics, to one file that `ldareg_core.load` reads."""
         check_is_fitted(self, "network_")
-        settings = self.get_params(deep=False)
-        del settings["topics"], settings["device"]
-        settings["terms"] = [self.terms] if isinstance(self.terms, str) else list(self.terms)
+        settings = self._settings_to_save()
+        settings["prior"] = (
+            self.prior if isinstance(self.prior, str) else repr(self.prior)
+        )  # code is not saved
+        settings["vocabulary"] = None if self.vocabulary is None else self.vocabulary_
+        settings["terms"] = self.terms if isinstance(self.terms, str | None) else list(self.terms)
         if isinstance(self.class_weight, Mapping):
             # JSON would turn the keys into strings.
             settings["class_weight"] = list(self.class_weight.items())
-        if not isinstance(self.random_state, Integral):
-            settings["random_state"] = None
         columns = {name: getattr(self, name) for name in _COLUMN_ATTRIBUTES if hasattr(self, name)}
         description, arrays = self.trained_.to_state()
         write_model(path, "classifier", description | {"settings": settings, "columns": columns}, arrays)
 
     @classmethod
-    def from_state(
-        cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None, device: str
-    ) -> Self:
-        trained = Trained.from_state(description, arrays, tokenizer, resolve_device(device))
-        classifier = cls(trained.topics, device=device, **description["settings"])
-        classifier.terms = tuple(classifier.terms)
+    @plain_torch()
+    def from_state(cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None) -> Self:
+        trained = Trained.from_state(description, arrays, tokenizer)
+        classifier = cls(trained.topics, **description["settings"])
+        if isinstance(classifier.terms, list):
+            classifier.terms = tuple(classifier.terms)
         if isinstance(classifier.class_weight, list):
             classifier.class_weight = dict(classifier.class_weight)
         for name, value in description["columns"].items():
@@ -299,31 +353,25 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.string = tags.classifier_tags.multi_label = True
         return tags
 
-    def check_settings(self) -> None:
-        """Raise what `fit` would, before any work is done."""
+    def check_settings(self, has_topics: bool = False) -> None:
+        """Raise what `fit` would, before any work is done. `has_topics` promises that they will be set."""
         resolve_device(self.device)
-        check_choice("prior", self.prior, DEFAULTS)
         check_choice("network", self.network, NETWORKS)
         check_choice("update", self.update, ("sparse", "dense"))
-        check_choice("weighting", self.weighting or "counts", WEIGHTINGS)
-        if self.topics is None and (self.prior == "paper" or (self.prior == "correlated" and self.terms)):
-            raise ValueError(
-                f"prior={self.prior!r} needs topics. Pass fit_topics(corpus), or use prior='l2'."
-            )
-        if self.topics is not None and not isinstance(self.topics, Topics):
-            raise TypeError(
-                "topics must be a Topics. Use fit_topics, Topics(phi, vocabulary) or Topics.from_*."
-            )
+        if self.topics is not None:
+            self._check_topics()
+        prior = self.chosen_prior()
+        prior.check(has_topics or self.topics is not None)
+        check_choice("weighting", prior.weighting, WEIGHTINGS)
+        check_number("learning_rate", prior.learning_rate, positive=True)
+        check_number("weight_decay", prior.weight_decay)
         if self.n_layers not in (1, 2):
             raise ValueError(f"n_layers must be 1 or 2, got {self.n_layers!r}.")
-        for name in ("hidden_size", "max_steps", "em_interval", "batch_size"):
+        for name in ("hidden_size", "max_steps", "batch_size"):
             check_integer(name, getattr(self, name))
         for name in ("max_epochs", "patience"):
             if getattr(self, name) is not None:
                 check_integer(name, getattr(self, name))
-        check_integer("warmup_epochs", self.warmup_epochs, minimum=0)
-        for name, value in (self._rates() | {"alpha": self.alpha}).items():
-            check_number(name, value, positive=name == "learning_rate")
         if not 0 < self.validation_fraction < 1:
             raise ValueError(
                 f"validation_fraction must lie between 0 and 1, got {self.validation_fraction!r}."
@@ -335,16 +383,39 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         n_weights = (
             size * (1 + 3 * is_lstm) * (n_features + size * (self.n_layers - 1 + is_lstm)) + size * n_outputs
         )
-        projections = 600 * (3 * n_features + 2 * n_samples) * (self.prior == "correlated")
+        projections = 600 * (3 * n_features + 2 * n_samples) * (self.topics is not None)
         check_memory(
             4 * (10 * n_weights + projections + 10 * n_samples * n_outputs),
             f"A network over {n_features:,} words, {n_samples:,} texts and {n_outputs} outputs",
             "Lower hidden_size (--hidden-size), or use fewer texts or labels.",
         )
 
-    def _rates(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in DEFAULTS[self.prior]}
-        return DEFAULTS[self.prior] | {name: value for name, value in given.items() if value is not None}
+    def chosen_prior(self) -> Prior:
+        """A copy of the prior, with those of its settings that the classifier was given."""
+        if isinstance(self.prior, type) and issubclass(self.prior, Prior):
+            raise TypeError(f"prior takes an instance: write {self.prior.__name__}().")
+        if not isinstance(self.prior, str | Prior):
+            raise TypeError(f"prior must be a name, or a subclass of ldareg_core.Prior. Got {self.prior!r}.")
+        if isinstance(self.prior, str):
+            check_choice("prior", self.prior, PRIORS)
+        prior = PRIORS[self.prior]() if isinstance(self.prior, str) else copy(self.prior)
+        for name, unset in _PRIOR_SETTINGS.items():
+            if (
+                hasattr(prior, name)
+                and (value := getattr(self, name)) is not None
+                and (unset is None or value != unset)
+            ):
+                setattr(prior, name, value)
+        return prior
+
+    def _splits(self, samples: Samples, groups: Any, indicator: NDArray, rng: Any) -> list[Split]:
+        duplicates = duplicate_ids(samples.totals())
+        if not (splits := validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)):
+            raise ValueError(
+                "Groups and duplicates tie the samples together, so none can be held out. "
+                "Pass validation_data=, or set early_stopping=False."
+            )
+        return splits
 
     def _read(
         self,
@@ -367,14 +438,14 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
         return Documents.from_matrix(sparse.csr_array(matrix), [f"x{j}" for j in range(self.n_features_in_)])
 
-    def _fit_features(self, documents: Documents) -> Features:
-        weighting = self.weighting or ("tfidf" if self.prior == "correlated" else "counts")
-        max_steps = self.max_steps if self.network == "lstm" else None
-        if self.topics is None:
-            return fit_features(documents, weighting, max_steps)
-        return fit_features(
-            documents, weighting, max_steps, self.topics.vocabulary, self.topics.document_rates
-        )
+    def _fit_features(self, documents: Documents, weighting: str) -> tuple[Topics | None, Features]:
+        """The features, and topics whose words are the first of them."""
+        topics, max_steps = self.topics, self.max_steps if self.network == "lstm" else None
+        words = () if topics is None else topics.vocabulary
+        if self.vocabulary is not None and (chosen := check_vocabulary(self.vocabulary)) != words:
+            topics, words = topics and topics.align(chosen), chosen
+        rates = None if topics is None else topics.document_rates
+        return topics, fit_features(documents, weighting, max_steps, words, rates, self.vocabulary is None)
 
     def _encode(
         self,
@@ -391,7 +462,7 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             torch.tensor(labels.outputs(indicator)),
             torch.tensor(weights / weights.mean()).float(),
         )
-        return _samples(documents, features), Targets(values, shares, labels.is_softmax)
+        return _samples(documents, features), Targets(values, shares, likelihood_for(labels.is_softmax))
 
     def _encode_validation(self, X: Any, y: Any, features: Features, labels: Labels) -> Data:
         if not self.early_stopping:
@@ -401,42 +472,6 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"validation_data has {len(documents)} texts and {len(indicator)} labels.")
         return self._encode(documents, features, labels, indicator, np.ones(len(indicator)))
 
-    def _train(self, data: Data, schedule: Schedule, rng: np.random.Generator) -> Fitted:
-        samples, targets = data
-        n_features, is_correlated = samples.matrix.shape[1], self.prior == "correlated"
-        architecture = Architecture(
-            self.network,
-            n_features,
-            targets.values.shape[1],
-            self.hidden_size,
-            self.n_layers,
-            samples.n_steps,
-            is_correlated,
-        )
-        recipe = Recipe(
-            architecture,
-            self.prior,
-            batch_size=self.batch_size,
-            alpha=self.alpha,
-            em_interval=self.em_interval,
-            warmup_epochs=self.warmup_epochs,
-            dense=self.update == "dense",
-            device=resolve_device(self.device),
-            seed=int(rng.integers(2**31)),
-            **self._rates(),
-        )
-        self.check_size(n_features, len(samples), architecture.n_outputs)
-        if is_correlated:
-            terms = {} if self.topics is None else basis_terms(self.topics, self.terms, n_features)
-            return fit_correlated(recipe, data, schedule, terms)
-        if self.topics is None or self.prior != "paper":
-            return fit_published(recipe, data, schedule, None)
-        # The words that only the training texts have come last, and have no topics.
-        own_words = (0, n_features - len(self.topics.vocabulary))
-        return fit_published(
-            recipe, data, schedule, np.pad(self.topics.largest_chain.phi, ((0, 0), own_words))
-        )
-
     def _adopt(self, trained: Trained) -> Self:
         self.trained_, fitted = trained, trained.fitted
         self.classes_, self.vocabulary_ = trained.labels.classes, trained.features.vocabulary
@@ -444,8 +479,8 @@ class LDARegClassifier(ClassifierMixin, BaseEstimator):
         self.network_ = fitted.network
         self.network_.zero_grad()
         self.history_, self.best_epoch_ = pd.DataFrame(fitted.history), fitted.best_epoch
-        self.theta_, self.loadings_ = fitted.arrays.get("theta"), fitted.arrays.get("loadings")
-        self.prior_fit_ = fitted.prior
+        self.learned_, self.prior_fit_ = fitted.learned, fitted.variances
+        self.theta_, self.loadings_ = fitted.learned.get("theta"), fitted.learned.get("loadings")
         return self
 
 

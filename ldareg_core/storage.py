@@ -123,11 +123,12 @@ def unnest(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def _upgrade_from_1(kind: str, description: dict[str, Any]) -> None:
-    """Format 1 does not name its tokenizer's rules, nor the tokenizer of a classifier without topics."""
-    topics = description if kind == "topics" else description["topics"]
-    if topics is None:
+    """Format 1 has no knowledge of the user's own, and does not name its tokenizer's rules."""
+    if (topics := description if kind == "topics" else description["topics"]) is None:
         description["tokenizer"] = {"rules": "1"}
-    elif topics["tokenizer"] is not None:
+        return
+    topics["knowledge"] = []
+    if topics["tokenizer"] is not None:
         topics["tokenizer"]["rules"] = "1"
 
 

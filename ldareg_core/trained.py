@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from ldareg_core.nn.fitting import Fitted
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.sparse import SparseLinear
+from ldareg_core.nn.stopping import Fitted
 from ldareg_core.nn.training import predict_logits
 from ldareg_core.priors.evidence import PriorFit
 from ldareg_core.storage import Arrays, nest, unnest
@@ -56,14 +56,14 @@ class Trained:
         Topics and vectors overlap, and training credits the overlap to either. Here it goes to the topics,
         which can be read, so "vectors" is what they add beyond them. AΨᵀ is unchanged.
         """
-        if self.topics is None or self.fitted.prior is None:
+        if self.topics is None or self.fitted.variances is None:
             return {}
-        names = [name for name in self.fitted.prior.shares if name != "words"]
+        names = [name for name in self.fitted.variances.shares if name != "words"]
         blocks = basis_terms(self.topics, names, len(self.features.vocabulary))
         ends = np.cumsum([block.shape[1] for block in blocks.values()], dtype=int)
-        loadings = np.split(self.fitted.arrays["loadings"], ends, axis=1)
+        loadings = np.split(self.fitted.learned["loadings"], ends, axis=1)
         terms = {name: (block, part) for (name, block), part in zip(blocks.items(), loadings, strict=False)}
-        if len(terms) == 2:
+        if {"topics", "vectors"} <= set(terms):
             (topics, of_topics), (vectors, of_vectors) = terms["topics"], terms["vectors"]
             overlap = regress_on_topics(vectors, topics, self.topics)
             terms["topics"] = topics, of_topics + of_vectors @ overlap.T
@@ -102,14 +102,14 @@ class Trained:
             "architecture": asdict(fitted.network.architecture),
             "history": fitted.history,
             "best_epoch": fitted.best_epoch,
-            "prior_fit": fitted.prior and asdict(fitted.prior),
+            "prior_fit": fitted.variances and asdict(fitted.variances),
             "coverage": coverage and vars(coverage) | {"missing": coverage.missing.to_dict()},
             "thresholds": None
             if self.thresholds is None
             else [None if np.isnan(t) else t for t in self.thresholds],
         }
         weights = {name: tensor.cpu().numpy() for name, tensor in fitted.network.state_dict().items()}
-        arrays = nest("topics", topic_arrays) | nest("network", weights) | nest("prior", fitted.arrays)
+        arrays = nest("topics", topic_arrays) | nest("network", weights) | nest("prior", fitted.learned)
         return description, arrays | {"idf": features.idf}
 
     @classmethod
@@ -118,7 +118,6 @@ class Trained:
         description: dict[str, Any],
         arrays: Arrays,
         tokenizer: TokenizerLike | None,
-        device: torch.device,
     ) -> "Trained":
         topics, labels, coverage, prior, thresholds = (
             description[name] for name in ("topics", "labels", "coverage", "prior_fit", "thresholds")
@@ -126,8 +125,8 @@ class Trained:
         architecture = Architecture(**description["architecture"])
         network = architecture.build(SparseLinear(architecture.n_features, architecture.n_neurons))
         network.load_state_dict({name: torch.from_numpy(a) for name, a in unnest("network", arrays).items()})
-        fitted = Fitted(network.to(device), description["history"], description["best_epoch"])
-        fitted.prior, fitted.arrays = prior and PriorFit(**prior), unnest("prior", arrays)
+        learned, variances = unnest("prior", arrays), prior and PriorFit(**prior)
+        fitted = Fitted(network, description["history"], description["best_epoch"], learned, variances)
         if coverage:
             coverage["missing"] = pd.Series(coverage["missing"], name="count", dtype=float).rename_axis(
                 "word"

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ldareg_core.running.cache import cached, code_fingerprint, file_hash
+from ldareg_core.running.cache import cached, file_hash
+from ldareg_core.running.fingerprints import code_fingerprint
 from ldareg_core.running.trials import run_trials
 
 

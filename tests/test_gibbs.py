@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 from scipy.special import gammaln
 
 from ldareg_core.topics.backends import gibbs
-from ldareg_core.topics.backends.draw import LANES, draw
+from ldareg_core.topics.draw import LANES, draw
 from ldareg_core.topics.vectors import cooccurrences
 
 

@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ldareg_core import LDARegClassifier, threads
-from ldareg_core.nn import updates
+from ldareg_core.nn.fast import deferred
 from ldareg_core.running import cache
 from ldareg_core.studies import optional
 
@@ -38,7 +38,7 @@ def settings():
 def test_a_fit_takes_the_idle_cores_and_leaves_the_settings(
     planted, topics, four_threads, monkeypatch, idle, expected
 ):
-    seen, step, before = set(), updates.DeferredAdam.step, settings()
+    seen, step, before = set(), deferred.DeferredAdam.step, settings()
 
     def spy(*arguments):
         blas = max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
@@ -46,7 +46,7 @@ def test_a_fit_takes_the_idle_cores_and_leaves_the_settings(
         step(*arguments)
 
     monkeypatch.setattr(threads._load, "idle_cores", lambda: idle)
-    monkeypatch.setattr(updates.DeferredAdam, "step", spy)
+    monkeypatch.setattr(deferred.DeferredAdam, "step", spy)
     texts, labels = planted.sample(8, seed=2)
     model = LDARegClassifier(topics, hidden_size=4, max_epochs=1).fit(texts, labels)
     model.explain(texts)

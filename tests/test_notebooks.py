@@ -10,13 +10,25 @@ import pytest
 from conftest import needs_archives
 from nbformat.v4 import new_code_cell, new_notebook
 
-from ldareg_core import load_records
+from ldareg_core import load_dataset, load_records
 from ldareg_core.cli import main
+from ldareg_core.running import trials
 from ldareg_core.running.parameters import check_names, read_parameters, typed_parameters
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("[0-9]*.ipynb"))
 LESSONS = sorted(f"tutorials/{path.stem}" for path in (ROOT / "notebooks/tutorials").glob("*.ipynb"))
+
+
+FEWER = {"seeds": [0], "networks": ["mlp"], "other_corpora": ["wikipedia"], "label_counts": [500]}
+
+
+@pytest.fixture(scope="module")
+def own_table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("own") / "mine.csv"
+    table = load_dataset("movie-reviews").query("part == 'rotten_tomatoes'").sample(120, random_state=0)
+    table.assign(label=table["label"][:80]).to_csv(path, sep=";")
+    return str(path)
 
 
 def cells(name):
@@ -63,6 +75,21 @@ def test_it_runs_on_patient_records_and_reports_no_record(name, tmp_path):
         text = path.read_text(encoding="utf-8")
         assert not identifiers & set(re.findall(r"\b\d{8}\b", text))
         assert not re.search(r"(lab|drug): [^<]{3,40}</span> · ", text)  # as the explorer spells a window
+
+
+@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name[:2] not in ("00", "11", "15")])
+def test_a_study_runs_on_ones_own_table_and_corpus(name, own_table, tmp_path, monkeypatch):
+    monkeypatch.setenv("LDAREG_OUTPUT", str(tmp_path))
+    monkeypatch.setattr(trials, "in_processes", lambda run, arguments, _: (run(*each) for each in arguments))
+    values = read_parameters(ROOT / f"params/{name}.smoke.yaml") | {"dataset": own_table, "corpus": own_table}
+    parameters, *steps = (cell.source for cell in cells(name) if cell.cell_type == "code")
+    exec(parameters, namespace := {})
+    check_names(values, namespace["__annotations__"])
+    namespace |= {key: value for key, value in (values | FEWER).items() if key in namespace}
+    for step in steps:  # in this process, which spares a kernel's start
+        exec(step, namespace)
+    assert list(json.loads((tmp_path / "record.json").read_text())["data"]) == [own_table]
+    assert len(pd.read_csv(tmp_path / "results.csv")) > 0
 
 
 def test_plain_papermill_runs_a_profile_too(tmp_path):

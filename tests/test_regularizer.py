@@ -199,3 +199,25 @@ def test_nothing_larger_than_the_weights_is_allocated():
 def test_bad_arguments_are_named(phi, options, message):
     with pytest.raises(ValueError, match=message):
         LDARegularizer(torch.ones(3, 5), phi, n_samples=1, **options)
+
+
+def test_a_grad_scaler_does_not_weaken_the_prior():
+    layer, reg = small()
+    [expected] = torch.autograd.grad(reg.penalty(), layer.weight)
+    scaler, optimizer = torch.amp.GradScaler("cpu"), torch.optim.SGD(layer.parameters(), lr=0)
+    scaler.scale(0 * layer.weight.sum()).backward()
+    with pytest.raises(ValueError, match=r"add_gradient\(scaler\)"):
+        reg.add_gradient()
+    reg.add_gradient(scaler)
+    scaler.unscale_(optimizer)
+    assert torch.equal(layer.weight.grad, expected)
+    scaler._enabled = False  # the error's traceback keeps it alive for later tests
+
+
+def test_add_gradient_follows_a_subclasss_own_penalty():
+    class Squared(LDARegularizer):
+        def penalty(self):
+            return self.weight.square().sum()
+
+    Squared(weight := nn.Parameter(torch.ones(1, 2)), [[0.5, 0.5]], n_samples=1).add_gradient()
+    assert weight.grad.tolist() == [[2, 2]]

@@ -8,9 +8,11 @@ from conftest import needs_archives
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
+from ldareg_core import LDARegClassifier
 from ldareg_core.evaluation import linear
-from ldareg_core.nn.likelihoods import Targets
+from ldareg_core.nn.likelihoods import Softmax, Targets
 from ldareg_core.studies import verdicts
 from ldareg_core.studies.paper import comparison, embeddings, timing, training
 from ldareg_core.studies.paper.comparison import evaluate
@@ -52,13 +54,21 @@ def test_the_papers_features_come_from_outside_the_test_set():
 
 
 def test_a_ratio_includes_its_validation_data_and_keeps_the_test_set():
-    (half, test), (full, same_test) = (
-        training.prepare(SMALL, training.Arm("L2"), ratio, 0) for ratio in (0.4, 0.8)
-    )
-    assert len(half.trainer.samples) + len(half.samples) == 150
-    assert len(full.trainer.samples) + len(full.samples) == 300
-    assert len(full.samples) == pytest.approx(60, abs=6)  # duplicates move together
-    assert (test.matrix != same_test.matrix).nnz == 0
+    for ratio, n_labels in [(0.4, 150), (0.8, 300)]:
+        classifier, draw = training.prepare(SMALL, training.Arm("L2"), ratio, 0)
+        [(trained, scored), *_] = classifier.plan(draw.texts, draw.labels).job.splits
+        assert len(trained) + len(scored) == n_labels
+        assert len(scored) == pytest.approx(n_labels / 5, abs=6)  # duplicates move together
+        assert np.array_equal(draw.task.test, SMALL.task().test)
+
+
+def test_the_replication_runs_the_public_classifier():
+    task = SMALL.task()
+    draw = task.draw(None, seed=1)
+    settings = {"prior": "paper", "vocabulary": SMALL.vocabulary(), "hidden_size": 8, "max_epochs": 2}
+    model = LDARegClassifier(SMALL.topics(), random_state=1, **settings).fit(draw.texts, draw.labels)
+    auc = roc_auc_score(task.labels[task.test], model.decision_function(draw.test_texts))
+    assert training.trial(SMALL, Arm("paper"), 0.8, seed=1)["auc"] == pytest.approx(auc)
 
 
 def test_tuning_looks_at_validation_loss_alone(monkeypatch):
@@ -67,7 +77,7 @@ def test_tuning_looks_at_validation_loss_alone(monkeypatch):
 
     monkeypatch.setattr(comparison, "trial", trial)
     monkeypatch.setattr(comparison, "_prepare", lambda *_: None)
-    monkeypatch.setattr(comparison, "run_trials", lambda run, trials, name: [run(*each) for each in trials])
+    monkeypatch.setattr(comparison, "run_trials", lambda run, trials, **_: [run(*each) for each in trials])
     search = SimpleNamespace(lambdas=[1, 2, 3], alphas=[1], l2_rates=[2, 9])
     results = comparison.compare(
         [SMALL], comparison.candidates(["paper", "paper, shuffled", "L2"], search), [0, 1]
@@ -79,7 +89,9 @@ def test_the_peers_shortcut_gives_scikit_learns_own_solution():
     rng = np.random.default_rng(0)
     train, test = (sparse.random_array((n, 200), density=0.1, format="csr", rng=rng) for n in (40, 10))
     y = rng.integers(3, size=40)
-    [logits] = linear._path(train, test, Targets(torch.eye(3)[y].double(), torch.ones(40, 1), True), [10])
+    [logits] = linear._path(
+        train, test, Targets(torch.eye(3)[y].double(), torch.ones(40, 1), Softmax()), [10]
+    )
     expected = LogisticRegression(C=10, tol=1e-10, max_iter=1000).fit(train, y).predict_proba(test)
     assert_allclose(logits.softmax(1), expected, atol=1e-3)
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -11,40 +12,57 @@ from scipy import optimize, sparse
 from torch import nn
 from torch.testing import assert_close
 
-from ldareg_core.nn.fast.grid import stop_together
+from ldareg_core import Topics
+from ldareg_core.nn.calibration import calibrate
+from ldareg_core.nn.fast.recurrence import Recurrence
+from ldareg_core.nn.fitting import Job
 from ldareg_core.nn.inputs import Bags, Samples
-from ldareg_core.nn.likelihoods import Targets, calibrate
-from ldareg_core.nn.networks import Architecture
-from ldareg_core.nn.recipes import Recipe
-from ldareg_core.nn.stopping import Fold, stop_early
+from ldareg_core.nn.likelihoods import Sigmoids, Softmax, Targets
+from ldareg_core.nn.networks import Architecture, fused_recurrence
 from ldareg_core.nn.training import predict_logits
+from ldareg_core.priors import PRIORS, PaperPrior
 from ldareg_core.priors.evidence import PriorFit
+from ldareg_core.priors.grid import train_together
 
 N_SAMPLES, N_FEATURES, HIDDEN, N_OUTPUTS = 12, 9, 4, 2
 PHI = np.random.default_rng(0).dirichlet(np.ones(N_FEATURES), 3)
 SHAPES = [("mlp", 1), ("mlp", 2), ("lstm", 1), ("lstm", 2)]
 
 
-def make_trainer(kind="mlp", n_layers=1, prior="paper", **options):
+@pytest.fixture(autouse=True)
+def double_precision():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+def make_job(kind="mlp", n_layers=1, **options):
     rng = np.random.default_rng(1)
     n_steps = 3 if kind == "lstm" else 1
     counts = rng.poisson(0.3, (N_SAMPLES * n_steps, N_FEATURES))
     counts[:, -1] = counts[0] = 0  # a feature that no batch touches, and an empty bag
     samples = Samples(sparse.csr_array(counts, dtype=np.float32), n_steps)
-    targets = Targets(
-        torch.tensor(rng.random((N_SAMPLES, N_OUTPUTS)) < 0.5).float(), torch.ones(N_SAMPLES, 1), False
-    )
+    values = torch.tensor(rng.random((N_SAMPLES, N_OUTPUTS)) < 0.5).double()
     architecture = Architecture(kind, N_FEATURES, N_OUTPUTS, HIDDEN, n_layers, n_steps)
-    recipe = replace(Recipe(architecture, prior, 0.05, 0.01, 1e-3, batch_size=4, alpha=0.01), **options)
-    if prior == "correlated":
-        terms = {"topics": rng.normal(size=(N_FEATURES, 3))}
-        fit = PriorFit({}, {"words": 0.8, "topics": 0.5}, 1.0, 0.0)
-        trainer = recipe.correlated(samples, targets, terms, fit)
-        trainer.samples = samples  # without the float32 projection
-    else:
-        trainer = recipe.published(samples, targets, PHI)
-    trainer.network.double()
-    return trainer
+    data, topics = (samples, Targets(values, torch.ones(N_SAMPLES, 1), Sigmoids())), as_topics(PHI)
+    return Job(architecture, data, 0.01, 1e-3, topics.vocabulary, topics, **{"batch_size": 4} | options)
+
+
+def as_topics(phi):
+    return Topics(phi, [f"w{j}" for j in range(phi.shape[1])])
+
+
+def start(job, name, n_terms=3, **settings):
+    prior = PRIORS[name](**{key: value for key, value in settings.items() if hasattr(PRIORS[name], key)})
+    if name != "correlated":
+        return prior.trainer(job, job.data)
+    terms = {"topics": np.random.default_rng(0).normal(size=(len(job.vocabulary), n_terms)) / n_terms**0.5}
+    return prior.linear_trainer(job, terms, PriorFit({}, {"words": 0.8, "topics": 0.5}, 1.0, 0.0), job.data)
+
+
+def make_trainer(kind="mlp", n_layers=1, prior="paper", em_interval=1, warmup_epochs=0, **options):
+    schedule = {"em_interval": em_interval, "warmup_epochs": warmup_epochs}
+    return start(make_job(kind, n_layers, **options), prior, strength=0.05, alpha=0.01, **schedule)
 
 
 class Stock(nn.Module):
@@ -133,32 +151,29 @@ def test_the_single_precision_paths_equal_double_at_a_realistic_size(kind, prior
     samples = Samples(
         sparse.random_array((512 * n_steps, 700), density=0.005, rng=rng, dtype="f4").tocsr(), n_steps
     )
-    targets = Targets(torch.eye(3)[rng.integers(3, size=512)], torch.ones(512, 1), True)
-    phi, terms = rng.dirichlet(np.ones(700), 40), {"topics": rng.normal(size=(700, 200)) / 10}
-    logits = []
-    for dtype in (torch.float32, torch.float64):
-        recipe = Recipe(
-            Architecture(kind, 700, 3, n_steps=n_steps), prior, 0.01, 1e-3, 1e-4, em_interval=3, alpha=0.01
-        )
-        if prior == "paper":
-            trainer = recipe.published(samples, targets, phi)
-        else:
-            trainer = recipe.correlated(
-                samples, targets, terms, PriorFit({}, {"words": 1, "topics": 1}, 1, 0)
-            )
-            trainer.samples = samples
-        trainer.network.to(dtype)
+    targets = Targets(torch.eye(3)[rng.integers(3, size=512)], torch.ones(512, 1), Softmax())
+    topics, logits = as_topics(rng.dirichlet(np.ones(700), 40)), []
+    job = Job(
+        Architecture(kind, 700, 3, n_steps=n_steps), (samples, targets), 1e-3, 1e-4, topics.vocabulary, topics
+    )
+    weights = None
+    for dtype in (torch.float64, torch.float32):
+        torch.set_default_dtype(dtype)
+        trainer = start(job, prior, n_terms=200, strength=0.01, em_interval=3, alpha=0.01)
+        if weights:  # the random start depends on the dtype
+            trainer.network.load_state_dict(weights)
+        weights = deepcopy(trainer.network.state_dict())
         losses = [trainer.run_epoch() for _ in range(3)]
         logits.append(predict_logits(trainer.network, samples))
     assert losses[-1] < losses[0]
     assert_close(*logits, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("softmax", [False, True])
-def test_the_closed_form_gradient_is_autograds(softmax):
+@pytest.mark.parametrize(("likelihood", "n_weights"), [(Sigmoids(), 4), (Softmax(), 1)])
+def test_the_closed_form_gradient_is_autograds(likelihood, n_weights):
     generator = torch.Generator().manual_seed(0)
     logits, values, weights = torch.rand(3, 6, 4, generator=generator, dtype=torch.float64)
-    targets = Targets(values.softmax(1), weights[:, :1] if softmax else weights, softmax)
+    targets = Targets(values.softmax(1), weights[:, :n_weights], likelihood)
     [expected] = torch.autograd.grad(targets.loss(logits.requires_grad_()), logits)
     assert_close(targets.gradient(logits.detach()), expected)
 
@@ -171,26 +186,28 @@ def test_training_leaves_denormal_numbers_as_it_found_them():
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 @pytest.mark.parametrize("n_layers", [1, 2])
 def test_a_batched_grid_equals_its_runs_trained_alone(n_layers, device):
-    def folds():
-        made = []
-        for seed, strength, alpha, n_samples in [(0, 0.05, 0.01, 12), (1, 0.5, 1.0, 10), (2, 0.005, 0.0, 9)]:
-            trainer = make_trainer(
-                "mlp", n_layers, seed=seed, strength=strength, alpha=alpha, em_interval=2, device=device
-            )
-            made.append(Fold(trainer, trainer.samples, trainer.targets))
-            trainer.samples, trainer.targets = (
-                trainer.samples.take(np.arange(n_samples)),
-                trainer.targets[:n_samples],
-            )
-        return made
+    runs = []
+    for seed, strength, alpha, n_samples in [(0, 0.05, 0.01, 12), (1, 0.5, 1.0, 10), (2, 0.005, 0.0, 9)]:
+        job = make_job("mlp", n_layers, seed=seed, device=device, max_epochs=25, patience=2)
+        data = job.data[0].take(np.arange(n_samples)), job.data[1][:n_samples]
+        prior = PaperPrior(strength=strength, alpha=alpha, em_interval=2)
+        runs.append((prior, replace(job, data=data, validation=job.data)))
+    together = train_together(runs)
+    for ours, alone in zip(together, (prior.train(job) for prior, job in runs), strict=True):
+        assert ours.best_epoch == alone.best_epoch
+        assert_close(ours.network.state_dict(), alone.network.state_dict())
+        assert_close(ours.learned, alone.learned)
+    assert len({fitted.best_epoch for fitted in together}) > 1
 
-    together = folds()
-    choices = stop_together(together, max_epochs=25, patience=2)
-    for ours, choice, alone in zip(together, choices, folds(), strict=True):
-        assert choice.epoch == stop_early([alone], max_epochs=25, patience=2).epoch
-        assert_close(ours.trainer.network.state_dict(), alone.trainer.network.state_dict())
-        assert_close(ours.trainer.prior.theta, alone.trainer.prior.theta)
-    assert len({choice.epoch for choice in choices}) > 1
+
+def test_the_fused_recurrence_equals_the_written_out_one():
+    generator = torch.Generator().manual_seed(0)
+    inputs = [
+        torch.randn(shape, generator=generator, requires_grad=True) for shape in [(5, 3, 8), (8, 2), (8,)]
+    ]
+    fused, ours = fused_recurrence(*inputs), Recurrence.apply(*inputs)
+    assert_close(fused, ours)
+    assert_close(*(torch.autograd.grad(states.square().sum(), inputs) for states in (fused, ours)))
 
 
 def test_lazy_with_interval_one_equals_eager():
@@ -222,10 +239,12 @@ def test_the_sparse_path_builds_no_one_hot_tensor(kind):
 def test_a_precomputed_projection_changes_nothing():
     trainer = make_trainer(prior="correlated")
     trainer.run_epoch()
-    projected = trainer.network.first.with_projection(trainer.samples).take(np.array([5, 2, 7]))
+    projected = trainer.network.first.with_projection(plain := replace(trainer.samples, projected=None)).take(
+        np.array([5, 2, 7])
+    )
     assert_close(
         predict_logits(trainer.network, projected),
-        predict_logits(trainer.network, trainer.samples)[[5, 2, 7]],
+        predict_logits(trainer.network, plain)[[5, 2, 7]],
     )
 
 
@@ -233,7 +252,7 @@ def test_a_precomputed_projection_changes_nothing():
 def test_the_correlated_network_starts_at_the_base_rates(kind, n_layers):
     trainer = make_trainer(kind, n_layers, "correlated")
     expected = trainer.targets.base_logits().expand(N_SAMPLES, -1)
-    assert_close(predict_logits(trainer.network, trainer.samples).float(), expected)
+    assert_close(predict_logits(trainer.network, trainer.samples), expected)
 
 
 def test_bags_read_scipy_and_torch_matrices_alike():
@@ -242,13 +261,13 @@ def test_bags_read_scipy_and_torch_matrices_alike():
         assert torch.equal(Bags.from_matrix(form, matrix).times(torch.eye(3)), matrix)
 
 
-@pytest.mark.parametrize("softmax", [False, True])
-def test_calibration_finds_the_minimum_that_scipy_finds(softmax):
+@pytest.mark.parametrize("likelihood", [Sigmoids(), Softmax()])
+def test_calibration_finds_the_minimum_that_scipy_finds(likelihood):
     generator = torch.Generator().manual_seed(0)
     lifts, base = torch.randn(300, 3, generator=generator).double(), torch.tensor([-2.0, -1, 0]).double()
     draws = torch.multinomial((base + 2.5 * lifts).softmax(1), 1, generator=generator)[:, 0]
     targets = Targets(
-        torch.eye(3)[draws].double(), torch.rand(300, 1, generator=generator).double() * 2, softmax
+        torch.eye(3)[draws].double(), torch.rand(300, 1, generator=generator).double() * 2, likelihood
     )
 
     def cost(point):
@@ -258,11 +277,19 @@ def test_calibration_finds_the_minimum_that_scipy_finds(softmax):
     assert calibrate(lifts, base, targets) == pytest.approx(optimize.minimize(cost, [1, 0]).x, abs=1e-3)
 
 
+CORE_AT_WORK = (
+    "from ldareg_core import LDARegClassifier, fit_topics; texts = ['a b', 'c d']; "
+    "model = LDARegClassifier(fit_topics(texts, progress=False), max_epochs=1).fit(texts, [0, 1]); "
+    "model.predict(texts), model.explain(texts)"
+)
+
+
 @pytest.mark.parametrize(
     ("statement", "absent"),
     [
         ("import ldareg_core, ldareg_core.cli", "numpy torch pandas papermill"),
         ("import ldareg_core.nn.fitting", "gensim sklearn pandas tomotopy IPython"),
+        (CORE_AT_WORK, "IPython ipywidgets papermill gensim tomotopy duckdb seaborn matplotlib transformers"),
     ],
 )
 def test_imports_stay_light(statement, absent):

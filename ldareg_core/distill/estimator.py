@@ -1,7 +1,6 @@
 """`DistilledLDA`: a fast network in place of a topic model's inference."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,25 +8,28 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse, special
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ldareg_core.checks import check_choice, check_integer, check_number, make_rng
+from ldareg_core.distill.kernel import infer_unrolled
 from ldareg_core.distill.students import DNN, PUBLISHED, Unrolled
 from ldareg_core.distill.teaching import SGD_RATES, teach_as_published, teach_unrolled
+from ldareg_core.estimators import NetworkEstimator
+from ldareg_core.nn.devices import plain_torch, resolve_device
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.networks import SparseNetwork
-from ldareg_core.nn.training import plain_torch, predict_logits, resolve_device
+from ldareg_core.nn.training import predict_logits
 from ldareg_core.storage import Arrays, StrPath, nest, unnest, write_model
 from ldareg_core.text.tokenizer import TokenizerLike
-from ldareg_core.topics.inference import in_lanes, infer_unrolled, over_documents
+from ldareg_core.topics.inference import in_lanes, over_documents
 from ldareg_core.topics.model import Topics
 
 _MIN_DOCUMENTS, _MAX_HELD_OUT = 10, 2000
 
 
-class DistilledLDA(TransformerMixin, BaseEstimator):
+class DistilledLDA(TransformerMixin, NetworkEstimator):
     """Learns to imitate `topics.transform`, on texts, token lists, `EventSequence`s or a count matrix.
 
     Args:
@@ -115,13 +117,8 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
     def save(self, path: StrPath) -> None:
         """Write the student, with its teacher, to one file that `ldareg_core.load` reads."""
         self._check_fitted()
-        settings = {
-            name: value
-            for name, value in self.get_params(deep=False).items()
-            if name not in ("topics", "device")
-        }
-        settings |= self._shape | ({} if isinstance(self.random_state, Integral) else {"random_state": None})
-        topics, topic_arrays = replace(self.teacher_, vectors=None).to_state()
+        settings = self._settings_to_save() | self._shape
+        topics, topic_arrays = replace(self.teacher_, vectors=None, knowledge={}).to_state()
         learned = {
             name: p.detach().cpu().numpy() for name, p in self.network_.named_parameters() if p.requires_grad
         }
@@ -135,19 +132,16 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         write_model(path, "student", description, nest("topics", topic_arrays) | nest("network", learned))
 
     @classmethod
-    def from_state(
-        cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None, device: str
-    ) -> Self:
+    @plain_torch()
+    def from_state(cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None) -> Self:
         teacher = Topics.from_state(description["topics"], unnest("topics", arrays), tokenizer)
-        student = cls(teacher, device=device, **description["settings"])
+        student = cls(teacher, **description["settings"])
         network, learned = student._build(teacher, 0), unnest("network", arrays)
         saved = {
             name: torch.from_numpy(learned[name]) for name, p in network.named_parameters() if p.requires_grad
         }
         network.load_state_dict(saved, strict=False)
-        student._adopt(
-            teacher, network.to(resolve_device(device)), description["learning_rate"], description["history"]
-        )
+        student._adopt(teacher, network, description["learning_rate"], description["history"])
         student.kl_ = description["kl"]
         return student
 
@@ -157,10 +151,7 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         return tags
 
     def _check_settings(self) -> None:
-        if not isinstance(self.topics, Topics):
-            raise TypeError(
-                "topics must be a Topics. Use fit_topics, Topics(phi, vocabulary) or Topics.from_*."
-            )
+        self._check_topics()
         check_choice("network", self.network, ("unrolled", *PUBLISHED))
         check_integer("n_layers", self.n_layers)
         if self.max_epochs is not None:
@@ -192,12 +183,12 @@ class DistilledLDA(TransformerMixin, BaseEstimator):
         )
         self._shape = {"network": self.network, "n_layers": self.n_layers}
         self._knobs = None
-        if isinstance(network, Unrolled) and network.log_knobs.is_cpu:
-            self._knobs = in_lanes(network.log_knobs.detach().exp().numpy(), fill=1.0)
+        if isinstance(network, Unrolled):
+            self._knobs = in_lanes(network.log_knobs.detach().cpu().exp().numpy(), fill=1.0)
 
     def _mixtures(self, counts: sparse.csr_array) -> NDArray[np.float64]:
         teacher = self.teacher_
-        if self._knobs is None:
+        if self._knobs is None or not self.network_.first.weight.is_cpu:
             mixtures = special.softmax(predict_logits(self.network_, Samples(counts)).numpy(), axis=1)
         else:
             arguments = teacher.token_weights, teacher.factors, self._knobs

@@ -9,9 +9,9 @@ import torch
 from scipy import sparse
 
 from ldareg_core.nn.inputs import Samples
-from ldareg_core.nn.likelihoods import Targets
+from ldareg_core.nn.likelihoods import Softmax, Targets
 from ldareg_core.nn.networks import SparseNetwork
-from ldareg_core.nn.stopping import Fold, stop_early
+from ldareg_core.nn.stopping import Fold, Limits, stop_early
 from ldareg_core.nn.training import Trainer
 from ldareg_core.nn.updates import Group, TorchUpdate
 from ldareg_core.text.features import round_randomly
@@ -42,13 +42,12 @@ def teach_as_published(
     candidates = []
     for rate in rates:
         network = build()
-        update = TorchUpdate([Group(list(network.parameters()), rate)], torch.optim.SGD)
+        update = TorchUpdate([Group(list(network.parameters()), rate)], optimizer=torch.optim.SGD)
         trainer = Trainer(network, update, None, *train, _BATCH, np.random.default_rng(seed))
         with suppress(FloatingPointError):
-            choice = stop_early([Fold(trainer, *validation)], max_epochs=max_epochs, patience=_PATIENCE)
-            candidates.append(
-                (choice.history[choice.epoch - 1]["validation_loss"], Taught(network, rate, choice.history))
-            )
+            fitted = stop_early([Fold(trainer, *validation)], Limits(max_epochs, _PATIENCE))
+            loss = fitted.history[fitted.best_epoch - 1]["validation_loss"]
+            candidates.append((loss, Taught(network, rate, fitted.history)))
     if not candidates:
         raise FloatingPointError("SGD diverged. Lower learning_rate.")
     return min(candidates, key=lambda candidate: candidate[0])[1]
@@ -84,4 +83,4 @@ def vary(counts: sparse.csr_array, size: int, rng: np.random.Generator) -> spars
 
 def _labelled(teacher: Topics, counts: sparse.csr_array) -> tuple[Samples, Targets]:
     mixtures = torch.tensor(teacher.infer(counts), dtype=torch.float32)
-    return Samples(counts), Targets(mixtures, torch.ones(len(mixtures), 1), softmax=True)
+    return Samples(counts), Targets(mixtures, torch.ones(len(mixtures), 1), Softmax())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,28 +11,26 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from ldareg_core.nn.likelihoods import Targets, calibrate, matched_thresholds
-from ldareg_core.studies.tasks import Draw
+from ldareg_core.evaluation.draws import Draw, Prediction
+from ldareg_core.nn.calibration import calibrate, matched_thresholds
+from ldareg_core.nn.devices import plain_torch
+from ldareg_core.nn.likelihoods import Softmax, Targets, likelihood_for
 from ldareg_core.text.splits import validation_folds
-from ldareg_core.threads import sharing_cores
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
 # Takes the task's rows to learn a vocabulary from and the rows to score; returns the features of both.
 Featurize = Callable[[NDArray, NDArray], tuple[Any, Any]]
 
 
-class Prediction(NamedTuple):
-    probabilities: NDArray  # test rows × the task's classes
-    thresholds: NDArray | None = None  # for multi-label tasks
-
-
-@sharing_cores()
+@plain_torch()
 def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
     """Choose among `variants` and `C_GRID` by held-out log loss, refit, and predict the test set."""
     coding = draw.task.coding
     indicator = coding.indicator(draw.labels)
     values = torch.from_numpy(coding.outputs(indicator)).double()
-    targets = Targets(values, torch.ones(len(values), 1, dtype=torch.float64), coding.is_softmax)
+    targets = Targets(
+        values, torch.ones(len(values), 1, dtype=torch.float64), likelihood_for(coding.is_softmax)
+    )
     masks = validation_folds(
         np.arange(len(values)) if draw.groups is None else draw.groups,
         indicator,
@@ -68,11 +66,11 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Ite
     """The test logits for each C in turn. A label with no example, or nothing else, keeps its base rate."""
     if sparse.issparse(train) and train.shape[0] <= 1000:
         train, test = _rotate_into_span(train, test)
-    values = targets.values.numpy()
+    values, is_softmax = targets.values.numpy(), isinstance(targets.likelihood, Softmax)
     varying = np.flatnonzero(values.std(axis=0) > 0)
     problems = (
         [(values.argmax(axis=1), varying)] * (len(varying) > 1)
-        if targets.softmax
+        if is_softmax
         else [(values[:, j], np.array([j])) for j in varying]
     )
     models = [LogisticRegression(solver="newton-cg", tol=1e-5, warm_start=True) for _ in problems]
@@ -85,7 +83,7 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Ite
             if len(columns) == 2:  # scikit-learn gives one logit for two classes
                 scores = torch.cat([-scores, scores], dim=1) / 2
             # A softmax's logits have an arbitrary level; give them that of the base rates.
-            logits[:, columns] = scores + logits[:, columns].mean() if targets.softmax else scores
+            logits[:, columns] = scores + logits[:, columns].mean() if is_softmax else scores
         yield logits
 
 

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from ldareg_core.checks import check_integer
 from ldareg_core.explain.gradients import mean_gradient
+from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Samples
-from ldareg_core.threads import sharing_cores
 from ldareg_core.trained import Trained
 
 OTHER_WORDS = "(other words)"
@@ -19,7 +19,7 @@ COLUMNS = ["document", "label", "term", "topic", "name", "word", "contribution"]
 _CELLS_AT_A_TIME = 20_000
 
 
-@sharing_cores()
+@plain_torch()
 def explain(
     trained: Trained, samples: Samples, label: Any, n_topics: int | None, n_words: int | None
 ) -> pd.DataFrame:
@@ -100,7 +100,7 @@ def _word_shares(
 ) -> tuple[NDArray, NDArray, NDArray, dict[str, NDArray]]:
     """For each pair of a document and a word in it: its shares through each theme, the vectors and R."""
     network = trained.fitted.network
-    outputs = torch.tensor(trained.labels.directions()[classes]).to(network.head.weight)
+    outputs = torch.tensor(trained.labels.directions()[classes], dtype=torch.float32).to(network.head.weight)
     slopes = mean_gradient(network, trained.pre_activations(samples), outputs).cpu().numpy()  # (rows, I)
     cells = samples.matrix.tocoo()
     n_features = cells.shape[1]

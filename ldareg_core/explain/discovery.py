@@ -11,15 +11,15 @@ from scipy import sparse
 from ldareg_core.checks import check_integer
 from ldareg_core.distill.estimator import DistilledLDA
 from ldareg_core.distill.students import DNN
+from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Bags
-from ldareg_core.threads import sharing_cores
 from ldareg_core.topics.quality import npmi
 
 
 class Discovery:
     """Gives one word at a time to a "dnn-2l" or "dnn-3l" student. Layers count from 1 to the output."""
 
-    @sharing_cores()
+    @plain_torch()
     def __init__(self, student: DistilledLDA, n_words: int = 10) -> None:
         check_integer("n_words", n_words)
         network = getattr(student, "network_", None)

@@ -4,14 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.networks import Network
-from ldareg_core.threads import follow_load, sharing_cores
+from ldareg_core.threads import follow_load
 
 _NODES = (8, 32, 128, 512)
 _TOLERANCE = 1e-4  # in logits
 
 
-@sharing_cores()
+@plain_torch()
 def mean_gradient(network: Network, pre_activations: Tensor, directions: Tensor) -> Tensor:
     """The mean of ∂(directions · logits)/∂z on the straight path from the empty input to each sample.
 

@@ -16,9 +16,9 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 from torch import Tensor
 
 from ldareg_core.checks import check_choice
+from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.priors.paper import distance_from_uniform
-from ldareg_core.threads import sharing_cores
 from ldareg_core.trained import Trained
 
 SIGNIFICANCES = ("gradient × deviation", "gradient")
@@ -34,10 +34,10 @@ class Neurons:
     the rankings warn and come back empty.
     """
 
-    @sharing_cores()
+    @plain_torch()
     def __init__(self, trained: Trained, encode: Callable[[Any], Samples]) -> None:
         self._trained, self._encode, self._network = trained, encode, trained.fitted.network
-        theta, prior = trained.fitted.arrays.get("theta"), trained.fitted.prior
+        theta, prior = trained.fitted.learned.get("theta"), trained.fitted.variances
         if trained.topics is None or (theta is None and "topics" not in trained.terms):
             raise ValueError("This classifier's neurons have no topics. Use prior='correlated' or 'paper'.")
         self.topics, self.is_signed, self.caveat = trained.topics, theta is None, ""
@@ -92,7 +92,7 @@ class Neurons:
             profiles = profiles * np.sign(self.excitation(texts) - usual)[document, neuron, None]
         return self._ranking(table.assign(topic=self.profiles.columns[profiles.argmax(axis=1)]))
 
-    @sharing_cores()
+    @plain_torch()
     def significance(
         self, texts: Any, labels: Any = None, reference: Any = None, method: str = SIGNIFICANCES[0]
     ) -> NDArray:
@@ -113,7 +113,7 @@ class Neurons:
             scores.append(product.sum(1).cpu().numpy())
         return np.vstack(scores)
 
-    @sharing_cores()
+    @plain_torch()
     @torch.no_grad()
     def silencing_drop(self, texts: Any, neurons: NDArray, reference: Any = None) -> NDArray:
         """The fall in the likeliest label's log probability when a text's `neurons` are set to their mean."""
@@ -128,7 +128,7 @@ class Neurons:
                 self._log_probability(activations, classes[rows])
                 - self._log_probability(silenced, classes[rows])
             )
-        return torch.cat(drops).cpu().numpy()
+        return torch.cat(drops).numpy()
 
     def excitation(self, texts: Any) -> NDArray:
         """Texts × neurons: the input that each neuron gets from the whole text, its bias aside."""
@@ -149,7 +149,7 @@ class Neurons:
             {"own texts": lifts.diagonal(), "other neurons": others}, index=self.profiles.index
         )
 
-    @sharing_cores()
+    @plain_torch()
     def clusters(self, n_clusters: int = 5) -> pd.Series:
         """Spectral clustering on the cosine similarity of the profiles."""
         # Signed loadings can have negative cosines, which an affinity may not.
@@ -213,7 +213,8 @@ class Neurons:
         return torch.stack([part.sum(0) for _, part in self._activations(samples)]).sum(0) / len(samples)
 
     def _log_probability(self, activations: Tensor, classes: NDArray) -> Tensor:
-        logits = self._network.head(self._network.propagate(activations.flatten(0, 1))).double()
+        logits = self._network.head(self._network.propagate(activations.flatten(0, 1)))
+        logits = logits.cpu().double()  # Apple's GPUs have no float64
         directions = torch.tensor(self._trained.labels.directions()[classes]).to(logits)
         if self._trained.labels.is_softmax:
             return (logits.log_softmax(1) * directions).sum(1)

@@ -1,15 +1,14 @@
 """Finds or downloads an archive, and reads its files in memory: nothing is ever extracted to disk."""
 
 import os
-import tarfile
-import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 import platformdirs
 import pooch
+
+from ldareg_core.io.files import open_files
 
 
 def data_folder() -> Path:
@@ -49,23 +48,13 @@ class Archive:
 
     def files(self, pattern: str, encoding: str) -> list[tuple[PurePosixPath, str]]:
         """The name and text of each regular file that matches `pattern`, sorted by name."""
-        path = self.path()
-        try:
-            found = sorted(_members(path, pattern))
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-            raise ValueError(f"{path} is damaged or incomplete. Replace it.") from error
+        with open_files(path := self.path()) as files:
+            named = {file.name.removeprefix(f"{path}/"): file for file in files}
+            found = {
+                name: file.read_bytes().decode(encoding)
+                for name, file in named.items()
+                if fnmatch(name, pattern)
+            }
         if not found:
             raise ValueError(f"{path} holds no file like {pattern}. Is it the right archive?")
-        return [(PurePosixPath(name), content.decode(encoding)) for name, content in found]
-
-
-def _members(path: Path, pattern: str) -> Iterator[tuple[str, bytes]]:
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path) as zipped:
-            names = [name for name in zipped.namelist() if fnmatch(name, pattern) and "__MACOSX" not in name]
-            yield from ((name, zipped.read(name)) for name in names)
-        return
-    with tarfile.open(path) as tar:
-        for member in tar:
-            if member.isfile() and fnmatch(member.name, pattern) and (file := tar.extractfile(member)):
-                yield member.name, file.read()
+        return [(PurePosixPath(name), found[name]) for name in sorted(found)]

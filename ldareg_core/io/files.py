@@ -52,6 +52,10 @@ class File:
         with _naming_damage(self.name), self.open_raw() as raw, decompress(raw) as stream:
             yield stream
 
+    def read_bytes(self) -> bytes:
+        with self.binary() as stream:
+            return stream.read()
+
     @contextmanager
     def text(self, encoding: str) -> Iterator[IO[str]]:
         """Lines end at CR or LF alone, and keep their ends."""

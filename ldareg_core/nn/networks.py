@@ -129,7 +129,8 @@ class LSTM(Network):
 
     def propagate(self, activations: Tensor) -> Tensor:
         from_inputs = activations.unflatten(0, (-1, self.architecture.n_steps))
-        states = Recurrence.apply(from_inputs, self.recurrent.weight, self.recurrent.bias)
+        recur = Recurrence.apply if from_inputs.is_cpu else fused_recurrence
+        states = recur(from_inputs, self.recurrent.weight, self.recurrent.bias)
         if self.second is not None:
             states = self.second(states)[0]
         return states.sum(0) if self.architecture.sum_steps else states[-1]  # (batch, H)
@@ -139,6 +140,28 @@ class LSTM(Network):
             content = self.second.get_parameter("weight_ih_l0").chunk(4)[2]
             # Half-open gates halve the summed signal.
             nn.init.orthogonal_(content, gain=2, generator=generator)
+
+
+def fused_recurrence(from_inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """From the inputs' share of the gates, (batch, steps, 4H), to the hidden states, (steps, batch, H).
+
+    This is torch's own LSTM, with input weights that pass the gates through unchanged.
+    """
+    parts = [
+        torch.eye(len(weight), dtype=weight.dtype, device=weight.device),
+        weight,
+        bias,
+        torch.zeros_like(bias),
+    ]
+    packed = torch.cat([part.flatten() for part in parts]).split(
+        [part.numel() for part in parts]
+    )  # for cuDNN
+    parameters = [piece.view_as(part) for piece, part in zip(packed, parts, strict=True)]
+    start = from_inputs.new_zeros(1, len(from_inputs), weight.shape[1])
+    # With biases, one layer, no dropout, ready for a backward pass, one direction, and steps first.
+    return torch.lstm(
+        from_inputs.transpose(0, 1), (start, start), parameters, True, 1, 0.0, True, False, False
+    )[0]
 
 
 NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "lstm": LSTM}

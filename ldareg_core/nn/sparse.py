@@ -19,11 +19,6 @@ class SparseLinear(nn.Module):
         self.weight = nn.Parameter(torch.zeros(in_features, out_features))
         self.bias = nn.Parameter(torch.zeros(out_features))
 
-    @property
-    def reads_rows(self) -> bool:
-        """Whether a batch reads only its own features' rows of `weight`."""
-        return not self.dense
-
     def forward(self, bags: Bags) -> Tensor:
         return self._product(bags) + self.bias  # (bags, I)
 

@@ -1,75 +1,128 @@
-"""The topic-correlated prior: W = R + AΨᵀ, with Gaussian priors on R and A."""
+"""The default prior, under which words that keep the same company have like weights.
 
-from collections.abc import Mapping
+The first layer is W = R + AΨᵀ. Ψ describes each word by its topics and vectors, A holds each neuron's loadings on
+those, and R what is particular to a word. R and A have Gaussian priors, whose variances are learned.
+"""
+
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
-from ldareg_core.nn.fast.products import linear
-from ldareg_core.nn.inputs import Bags, Samples
+from ldareg_core.nn.fast.deferred import FastForm
+from ldareg_core.nn.fitting import Data, Job, refit_calibrated
+from ldareg_core.nn.networks import Network
 from ldareg_core.nn.sparse import SparseLinear
-from ldareg_core.priors.evidence import PriorFit
+from ldareg_core.nn.stopping import Fitted, Limits
+from ldareg_core.nn.training import Trainer
+from ldareg_core.priors.base import Prior
+from ldareg_core.priors.correlated_layer import CorrelatedLinear
+from ldareg_core.priors.evidence import PriorFit, fit_prior
+from ldareg_core.topics.knowledge import basis_terms
+
+# Later layers that grew freely would undo the prior on the first.
+_LATER_LAYERS_PACE = 1 / 300
+# In longer epochs than this the rate falls in proportion, or Adam's noise would outgrow the posterior's.
+_CALM_STEPS = 50
 
 
-class CorrelatedLinear(SparseLinear):
-    """A sparse layer in which words with like rows in Ψ (`basis`, J×D) have correlated weights.
+class CorrelatedPrior(Prior):
+    """Learns from the labels how far to trust each kind of knowledge about words, and trains under that.
 
-    `terms` holds Ψ's blocks of columns, each with its own prior variance. The parameters are stored in
-    units of their prior's standard deviation, so that one weight decay serves them all:
-    R = word_scale · weightᵀ and A = basis_scale · loadings.
+    Attributes:
+        strength: a multiple of the learned strength.
+        terms: the names of the knowledge to use; None for all that the topics have.
     """
 
-    basis: Tensor
-    basis_scale: Tensor
-    word_scale: Tensor
-    center: Tensor
+    strength = 1.0
+    learning_rate = 0.03
+    weight_decay = 0.0
+    weighting = "tfidf"
+    without_corpus: ClassVar[dict[str, Any]] = {"terms": ()}
+    terms: Collection[str] | None = None
 
-    def __init__(
-        self, terms: Mapping[str, NDArray], in_features: int, out_features: int, *, dense: bool = False
-    ) -> None:
-        super().__init__(in_features, out_features, dense=dense)
-        self.term_sizes = {name: block.shape[1] for name, block in terms.items()}
-        basis = np.hstack([np.empty((in_features, 0)), *terms.values()], dtype=np.float32)
-        self.loadings = nn.Parameter(torch.zeros(out_features, basis.shape[1]))
-        self.register_buffer("basis", torch.from_numpy(basis).to(self.weight))
-        self.register_buffer("basis_scale", torch.ones(basis.shape[1]))
-        self.register_buffer("word_scale", torch.tensor(1.0))
-        self.register_buffer("center", torch.zeros(basis.shape[1]))
+    layer: CorrelatedLinear
+    decay: float
 
-    def set_prior(self, prior: PriorFit, samples: Samples) -> None:
-        """Take each term's learned scale, and centre the topic inputs on `samples`."""
-        self.word_scale.fill_(prior.scales["words"])
-        scales = np.repeat([prior.scales[name] for name in self.term_sizes], list(self.term_sizes.values()))
-        self.basis_scale.copy_(torch.from_numpy(scales))
-        self.center.copy_(torch.from_numpy(samples.matrix.mean(axis=0)).to(self.basis) @ self.basis)
+    def penalty(self) -> Tensor:
+        return self.decay / 2 * self.layer.squared_norm()
 
-    def with_projection(self, samples: Samples) -> Samples:
-        """Compute XΨ once rather than in every epoch. For sequences it would outgrow the data."""
-        if samples.n_steps > 1:
-            return samples
-        return replace(samples, projected=self._project(Bags.from_matrix(samples.matrix, self.basis)))
+    def fast_form(self) -> FastForm:
+        return FastForm(l2=self.decay)
 
-    def forward(self, bags: Bags) -> Tensor:
-        if bags.projected is None:
-            return self._combine(self._product(bags), self._project(bags) @ self.loadings.T)
-        return self._combine(self._product(bags), linear(bags.projected, self.loadings))
+    def progress(self) -> dict[str, float]:
+        """The root mean square of A."""
+        loadings = self.layer.basis_scale * self.layer.loadings.detach()
+        return {"movement": float(loadings.square().mean().sqrt())} if loadings.numel() else {}
 
-    def _project(self, bags: Bags) -> Tensor:
-        if not self.basis.numel():
-            return self.basis.new_zeros(len(bags.offsets) - 1, 0)
-        return self._standardize(bags.times(self.basis))
+    def check(self, has_topics: bool) -> None:
+        super().check(has_topics)
+        if not has_topics and (self.terms is None or len(self.terms)):
+            raise ValueError("The default prior needs topics. Pass fit_topics(corpus), or use prior='l2'.")
 
-    def _standardize(self, projected: Tensor) -> Tensor:
-        return (projected - self.center).mul_(self.basis_scale)
+    def train(self, job: Job) -> Fitted:
+        """Learn the variances, choose the epoch and a calibration on folds, then refit on every label."""
+        terms = {} if job.topics is None else basis_terms(job.topics, self.terms, len(job.vocabulary))
+        job, columns = _on_labelled_words(job)
+        used_terms, (samples, targets) = {name: block[columns] for name, block in terms.items()}, job.data
+        rng, weights = np.random.default_rng(job.seed), targets.weights.mean(1).numpy()
+        variances = fit_prior(samples.totals(), used_terms, targets.values.numpy(), rng, weights)
+        start = partial(self.linear_trainer, job, used_terms, variances)
+        n_folds = 2 if job.architecture.kind == "lstm" else len(job.splits)  # an LSTM costs ten times as much
+        fitted = refit_calibrated(job, start, _limits(job.steps_per_epoch(job.data)), n_folds)
+        fitted.variances = variances
+        fitted.learned["loadings"] = _fold_first_layer(fitted.network, terms, columns)
+        return fitted
 
-    def _combine(self, words: Tensor, topics: Tensor) -> Tensor:
-        return torch.addcmul(topics + self.bias, self.word_scale, words)  # (..., I)
+    def linear_trainer(
+        self, job: Job, terms: Mapping[str, NDArray], variances: PriorFit, data: Data
+    ) -> Trainer:
+        """The network starts as the linear model for which the variances were learned."""
+        (samples, targets), shape = data, replace(job.architecture, sum_steps=True)
+        layer = CorrelatedLinear(terms, samples.matrix.shape[1], shape.n_neurons, dense=job.dense)
+        layer.set_prior(variances, samples)
+        network = shape.build(layer)
+        network.start_linear(torch.Generator().manual_seed(job.seed), targets.base_logits())
+        prior = self.attached(network.to(job.device).first, job, data)
+        prior.decay = self.strength * variances.precision / (len(targets) * targets.n_terms)
+        rate = job.learning_rate * min(1, _CALM_STEPS * job.batch_size / len(samples))
+        data = layer.with_projection(samples), targets
+        return job.trainer(network, prior, data, rate, rate * _LATER_LAYERS_PACE)
 
-    @torch.no_grad()
-    def unfolded(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Rᵀ, Aᵀ and b, such that the layer computes x(Rᵀ + ΨAᵀ) + b."""
-        loadings = (self.basis_scale * self.loadings).T
-        return self.word_scale * self.weight, loadings, self.bias - self.center @ loadings
+
+def _limits(steps_per_epoch: int) -> Limits:
+    """Progress goes by steps, and an epoch of few labels has only one or two."""
+
+    def epochs(steps: int, at_least: int) -> int:
+        return max(-(-steps // steps_per_epoch), at_least)
+
+    # Before 60 steps, a dip in the loss is noise.
+    return Limits(max_epochs=epochs(500, 10), patience=epochs(60, 3), min_epochs=epochs(60, 1))
+
+
+def _on_labelled_words(job: Job) -> tuple[Job, NDArray]:
+    """R stays zero for a word that no labelled text has, so training can leave that word out."""
+    parts = [job.data] if job.validation is None else [job.data, job.validation]
+    columns = np.unique(np.concatenate([[0], *(samples.matrix.indices for samples, _ in parts)]))
+    data, *validation = [(replace(x, matrix=x.matrix[:, columns]), targets) for x, targets in parts]
+    return replace(job, data=data, validation=next(iter(validation), None)), columns
+
+
+@torch.no_grad()
+def _fold_first_layer(network: Network, terms: Mapping[str, NDArray], columns: NDArray) -> NDArray:
+    """Replace the first layer by W = R + AΨᵀ over all words, and return A."""
+    assert isinstance(network.first, CorrelatedLinear)
+    residual, loadings, bias = (part.cpu() for part in network.first.unfolded())
+    folded = SparseLinear(network.architecture.n_features, len(bias))
+    sizes = list(network.first.term_sizes.values())
+    for block, rows in zip(terms.values(), loadings.split(sizes or 1), strict=False):
+        folded.weight.addmm_(torch.from_numpy(block).to(rows), rows)
+    folded.weight[columns] += residual
+    folded.bias.copy_(bias)
+    network.first = folded.to(network.head.weight.device)
+    return loadings.T.numpy()

@@ -7,13 +7,14 @@ marginal likelihood, the evidence, in closed form. No label is spent on validati
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.linalg import blas
 from scipy.special import expit
+
+from ldareg_core.text.splits import duplicate_ids
 
 MAX_SAMPLES = 1500  # the cost is cubic, and a few variances need no more
 _MIN_VARIANCE = 0.05  # for the words and the noise, as a share of the labels' variance
@@ -74,17 +75,6 @@ def fit_prior(
         precision=float(noise / variances.sum() / _SIGNAL),
         log_bayes_factor=log_bayes_factor,
     )
-
-
-def duplicate_ids(matrix: sparse.csr_array) -> NDArray[np.int64]:
-    """One id per row, shared by equal rows. Each empty row keeps its own."""
-    seen: dict[tuple[bytes, bytes] | int, int] = {}
-    bounds = matrix.indptr.tolist()
-    keys = (
-        (matrix.indices[a:b].tobytes(), matrix.data[a:b].tobytes()) if b > a else row
-        for row, (a, b) in enumerate(pairwise(bounds))
-    )
-    return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
 
 
 def _trusted(targets: NDArray, weights: NDArray, rng: np.random.Generator) -> NDArray:

@@ -1,6 +1,5 @@
 """A disk cache keyed by a function's arguments and by all the code that it can reach."""
 
-import ast
 import atexit
 import functools
 import hashlib
@@ -23,11 +22,11 @@ from filelock import FileLock
 from ldareg_core import __version__
 from ldareg_core.io.clinical.records import records_path
 from ldareg_core.io.datasets import DATASETS, dataset_path
+from ldareg_core.running.fingerprints import code_fingerprint, fingerprint, package_fingerprint
 from ldareg_core.storage import can_write_in, write_atomically
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_SOURCE_ROOT = Path(__file__).parents[2]
 LIBRARIES = ("duckdb", "gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
 
 
@@ -51,17 +50,13 @@ def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Calla
     # Now, while the files still hold the code that was imported.
     code = code_fingerprint(function.__module__)
     if not function.__module__.startswith("ldareg_core."):
-        code = inspect.getsource(function), package_fingerprint()
+        code = fingerprint(function), package_fingerprint()
 
     @functools.wraps(function)
     def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        values = {
-            name: getattr(value, "cache_key", value)
-            for name, value in bound.arguments.items()
-            if name not in ignore
-        }
+        values = {name: _key_of(value) for name, value in bound.arguments.items() if name not in ignore}
         key = joblib.hash([values, code, library_versions()])
         path = cache_folder() / function.__name__ / f"{key}.pickle"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,6 +68,14 @@ def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Calla
             return result
 
     return wrapper
+
+
+def _key_of(value: Any) -> Any:
+    if (
+        isinstance(value, list | tuple) and value and isinstance(value[0], tuple)
+    ):  # such as pairs of arm and seed
+        return [[_key_of(part) for part in each] for each in value]
+    return getattr(value, "cache_key", value)
 
 
 def dataset_hash(name: str) -> str:
@@ -105,37 +108,3 @@ def versions() -> dict[str, Any]:
     """For a run's record."""
     own = {"python": platform.python_version(), "ldareg": __version__, "ldareg_source": package_fingerprint()}
     return own | library_versions()
-
-
-def package_fingerprint() -> Any:
-    paths = sorted((_SOURCE_ROOT / "ldareg_core").rglob("*.py"))
-    return code_fingerprint(
-        *(".".join(path.relative_to(_SOURCE_ROOT).with_suffix("").parts) for path in paths)
-    )
-
-
-@functools.cache
-def code_fingerprint(*modules: str, root: Path = _SOURCE_ROOT) -> Any:
-    """A hash of modules and of those of the package's that they import. Comments and layout do not count."""
-    trees: dict[str, str] = {}
-    pending = list(modules)
-    while pending:
-        name = pending.pop()
-        path = root.joinpath(*name.split(".")).with_suffix(".py")
-        if name in trees or not path.is_file():
-            continue
-        trees[name], imported = _parse(path.read_bytes())
-        pending += imported
-    return joblib.hash(trees)
-
-
-@functools.cache
-def _parse(source: bytes) -> tuple[str, list[str]]:
-    """A module's syntax without its docstrings, and what it imports from the package."""
-    tree, imported = ast.parse(source), []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = None
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("ldareg_core"):
-            imported += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return ast.dump(tree), imported

@@ -5,14 +5,23 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ldareg_core.nn.devices import resolve_device
 from ldareg_core.running.cache import cache_folder
 from ldareg_core.topics.parallel import in_processes
 
 
 def run_trials(
-    trial: Callable[..., Any], arguments: Sequence[tuple], n_jobs: int = -1, name: str = "Trials"
+    trial: Callable[..., Any],
+    arguments: Sequence[tuple],
+    n_jobs: int = -1,
+    name: str = "Trials",
+    device: str = "cpu",
 ) -> list[Any]:
-    """`trial(*each)` for each tuple, in order. A failure is raised only once all the others have run."""
+    """`trial(*each)` for each tuple, in order. A failure is raised only once all the others have run.
+
+    Trials that train on a GPU `device` take turns in this process, since each process would claim its own memory there.
+    """
+    n_jobs = n_jobs if resolve_device(device).type == "cpu" else 1
     cache_folder()  # settled before the workers start
     attempts = in_processes(_attempt, [(trial, each) for each in arguments], n_jobs)
     results = list(tqdm(attempts, total=len(arguments), desc=name))

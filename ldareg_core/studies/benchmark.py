@@ -1,67 +1,89 @@
 """The few-label benchmark: one cached trial per task, label count, method and seed → one tidy row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
-from ldareg_core.checks import check_choice
+from ldareg_core.evaluation.draws import Draw, Task
+from ldareg_core.nn.devices import resolve_device
+from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
-from ldareg_core.studies.methods import VARIANTS, network_trial, score_variant
-from ldareg_core.studies.peers import PEERS, peer_trial
-from ldareg_core.studies.tasks import Draw, Task, load_task
+from ldareg_core.studies.corpus_models import trial_topics
+from ldareg_core.studies.methods import LAZY_EM, Method, as_methods
+from ldareg_core.studies.tasks import load_task
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.model import Topics
 
 ALL = "all"  # every label outside the test set
 _EMPTY = ("task", "labels", "method", "seed", "auc")  # the columns of a run with no trials
+Methods = Sequence[Any] | Mapping[str, Any]
 
 
 def run_benchmark(
     tasks: Sequence[str],
     label_counts: Sequence[int | str],
-    methods: Sequence[str],
+    methods: Methods,
     seeds: Sequence[int],
     *,
+    corpus: str = "",
     corpus_size: int | None = None,
+    device: str = "auto",
     n_jobs: int = -1,
 ) -> pd.DataFrame:
-    """Each trial is cached as it ends, so an interrupted run resumes where it stopped."""
-    for method in methods:
-        check_choice("method", method, [*VARIANTS, *PEERS])
+    """A row of test scores per trial. Each is cached as it ends, so an interrupted run resumes.
+
+    Args:
+        tasks, corpus, corpus_size: as for `load_task`.
+        methods: names, priors, estimators, functions or `Method`s; or a dict of those, by name.
+    """
+    device = str(resolve_device(device))
     # Seeds vary fastest: neighbouring trials then need different topics, and do not wait on each other.
-    trials = list(product(tasks, methods, label_counts, seeds, [corpus_size]))
-    return pd.DataFrame(run_trials(_run_trial, trials, n_jobs) or {name: [] for name in _EMPTY})
+    sources = [(task, corpus_size, corpus) for task in tasks]
+    trials = list(product(sources, as_methods(methods), label_counts, seeds, [device]))
+    return pd.DataFrame(
+        run_trials(_run_trial, trials, n_jobs, device=device) or {name: [] for name in _EMPTY}
+    )
 
 
 def compare_on_topics(
-    task: Task, topics: Topics, label_counts: Sequence[int], methods: Sequence[str], seeds: Sequence[int]
+    task: Task, topics: Topics, label_counts: Sequence[int], methods: Methods, seeds: Sequence[int]
 ) -> pd.DataFrame:
-    """The same trials on topics that are at hand, for a quick look."""
+    """The same trials in this process, on topics that are at hand, for a quick look."""
     rows = []
-    for method, n_labels, seed in tqdm(list(product(methods, label_counts, seeds)), desc="Trials"):
+    for method, n_labels, seed in tqdm(
+        list(product(as_methods(methods), label_counts, seeds)), desc="Trials"
+    ):
         draw = task.draw(n_labels, seed)
-        scores = (
-            peer_trial(draw, method) if method in PEERS else score_variant(draw, topics, VARIANTS[method])
-        )
+        scores = _trial(draw, method, "cpu") if method.prior is None else _score(draw, method, "auto", topics)
         rows.append(_row(draw, method, n_labels) | scores)
     return pd.DataFrame(rows)
 
 
-def _run_trial(
-    task: str, method: str, labels: int | str, seed: int, corpus_size: int | None
-) -> dict[str, Any]:
-    draw = load_task(task, corpus_size).draw(None if labels == ALL else int(labels), seed)
-    scores = peer_trial(draw, method) if method in PEERS else network_trial(draw, VARIANTS[method])
-    return _row(draw, method, labels) | scores
+def _run_trial(source: tuple, method: Method, labels: int | str, seed: int, device: str) -> dict[str, Any]:
+    draw = load_task(*source).draw(None if labels == ALL else int(labels), seed)
+    return _row(draw, method, labels) | _trial(draw, method, "cpu" if method.prior is None else device)
 
 
-def _row(draw: Draw, method: str, labels: int | str) -> dict[str, Any]:
+@cached
+def _trial(draw: Draw, method: Method, device: str) -> dict[str, float]:
+    return _score(draw, method, device)
+
+
+def _score(draw: Draw, method: Method, device: str, topics: Topics | None = None) -> dict[str, float]:
+    words = read_documents(draw.texts, topics.tokenizer if topics else Tokenizer()).words
+    settings = LAZY_EM | {"vocabulary": words} if method.trains_as_published else {}
+    return method.score(draw, lambda: topics or trial_topics(draw), device=device, **settings)
+
+
+def _row(draw: Draw, method: Method, labels: int | str) -> dict[str, Any]:
     return {
         "task": draw.task.name,
         "labels": str(labels),
         "n_labels": len(draw.rows),
-        "method": method,
+        "method": method.name,
         "seed": draw.seed,
     }

@@ -8,16 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.evaluation.baselines import tfidf
 from ldareg_core.evaluation.intervals import interval_of, resampled_auc
 from ldareg_core.evaluation.linear import tuned_linear
 from ldareg_core.io.clinical.records import Records
-from ldareg_core.studies.peers import tfidf
+from ldareg_core.studies.methods import LAZY_EM
 from ldareg_core.studies.tasks import records_task
 from ldareg_core.studies.verdicts import judge
 from ldareg_core.topics.model import Topics
 
 COPY = "copy earlier diagnoses"
-_PAPER = {"prior": "paper", "strength": 1.0, "alpha": 1.0, "em_interval": 50, "warmup_epochs": 1}  # §7.4
+_PAPER = {"prior": "paper", "strength": 1.0, "alpha": 1.0} | LAZY_EM  # §7.4
 
 
 def name_topics(topics: Topics, matches: pd.DataFrame) -> Topics:

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
-from ldareg_core.io.clinical.records import DEMOS, Records, load_records, records_path
+from ldareg_core.io.clinical.records import Records, load_records, records_path
 from ldareg_core.io.datasets import DATASETS, load_dataset
+from ldareg_core.studies.sources import CORPORA, source_options
 
 if TYPE_CHECKING:
     from ldareg_core.io.clinical.literature import Literature
@@ -25,20 +23,11 @@ class Clinical:
 
     @classmethod
     def named(cls, name: str) -> "Clinical":
-        is_file = name.lower().endswith((".yaml", ".yml"))
-        values = (
-            yaml.safe_load(Path(name).expanduser().read_text(encoding="utf-8-sig"))
-            if is_file
-            else {"source": name}
-        )
-        if not isinstance(values, dict) or "source" not in values:
-            raise ValueError(f"{name} needs a line `source:` that names the records.")
-        matching = {key: values.pop(key) for key in ("rule", "min_features", "max_articles") if key in values}
+        values = source_options(name)
+        matching: dict[str, Any] = {
+            key: values.pop(key) for key in ("rule", "min_features", "max_articles") if key in values
+        }
         return cls(values.pop("source"), values.pop("literature", "ohsumed"), values, matching)
-
-
-def is_clinical(name: str) -> bool:
-    return name in DEMOS or Path(name).expanduser().exists()
 
 
 @cache  # in memory only: the disk cache never holds a record
@@ -51,6 +40,7 @@ def clinical_records(name: str) -> Records:
 def clinical_literature(name: str, literature: str = "") -> "Literature":
     """The records' own literature, or another named data set or path."""
     settings = Clinical.named(name)
+    literature = CORPORA.get(literature, [literature])[0]
     return match_named(literature or settings.literature, clinical_records(name), **settings.matching)
 
 

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from ldareg_core.evaluation.baselines import tfidf_vectorizer
+from ldareg_core.evaluation.draws import Draw
 from ldareg_core.running.cache import cached
-from ldareg_core.studies.tasks import Draw
 from ldareg_core.text.documents import tokens_of
 from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
 from ldareg_core.topics.model import Topics
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-WORD_PATTERN = r"\w+(?:'\w+)*|[!?$£€]"  # scikit-learn's default would drop one-letter words and split "don't"
 _SKIP_GRAM_TOKENS = 30_000_000  # passes are repeated until about this many tokens are seen
 
 cached_topics = cached(fit_topics, ignore=("n_jobs", "progress"))
@@ -26,10 +25,6 @@ cached_topics = cached(fit_topics, ignore=("n_jobs", "progress"))
 def trial_topics(draw: Draw) -> Topics:
     """The default topics, on one core: trials already run side by side."""
     return cached_topics(draw.corpus, random_state=draw.seed, n_jobs=1, progress=False)
-
-
-def tfidf_vectorizer(**options: Any) -> TfidfVectorizer:
-    return TfidfVectorizer(sublinear_tf=True, token_pattern=WORD_PATTERN, **options)
 
 
 @cached

@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.evaluation.draws import Draw
 from ldareg_core.explain.neurons import SIGNIFICANCES, distinctness
-from ldareg_core.nn.training import resolve_device
+from ldareg_core.nn.devices import resolve_device
 from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies import faithfulness
 from ldareg_core.studies.corpus_models import cached_topics
-from ldareg_core.studies.tasks import Draw
+from ldareg_core.studies.methods import LAZY_EM
 from ldareg_core.text.documents import read_documents, tokens_of
 from ldareg_core.topics.model import Topics
 
 # At the published α, Θ stays uniform. A small α lets it move, which gives §7.6 something to read.
 MODELS: dict[str, dict[str, Any]] = {
     "correlated": {},
-    "paper": {"prior": "paper", "em_interval": 50, "warmup_epochs": 1},
+    "paper": {"prior": "paper"} | LAZY_EM,
     "paper, α = 0.0001": {"prior": "paper", "em_interval": 10, "warmup_epochs": 1, "alpha": 1e-4},
 }
 MOVED = "paper, α = 0.0001"
@@ -41,9 +42,9 @@ def fit_model(draw: Draw, topics: Topics, model: str, shape: Shape) -> LDARegCla
 
 @cached
 def _fit_model(draw: Draw, topics: Topics, model: str, shape: Shape) -> LDARegClassifier:
-    if model != "correlated":
-        topics = topics.align(read_documents(draw.texts, topics.tokenizer).words)  # §7.3.1
     classifier = LDARegClassifier(topics, random_state=draw.seed, **shape._asdict(), **MODELS[model])
+    if MODELS[model]:
+        classifier.vocabulary = read_documents(draw.texts, topics.tokenizer).words  # §7.3.1
     return classifier.fit(draw.texts, draw.labels)
 
 
@@ -51,9 +52,12 @@ def default_topics(draw: Draw) -> Topics:
     return cached_topics(draw.corpus, random_state=0)
 
 
-def over_draws(trial: Any, draws: Sequence[Draw], *options: Sequence[Any]) -> pd.DataFrame:
+def over_draws(
+    trial: Any, draws: Sequence[Draw], shapes: Sequence[Shape], *options: Sequence[Any]
+) -> pd.DataFrame:
     """A trial's rows for each draw and each combination of its other arguments."""
-    parts = run_trials(trial, list(product(draws, *options)))
+    shapes = [shape._replace(device=str(resolve_device(shape.device))) for shape in shapes]
+    parts = run_trials(trial, list(product(draws, shapes, *options)), device=shapes[0].device)
     return pd.concat(parts, ignore_index=True)
 
 
@@ -62,7 +66,10 @@ def deletion_trial(draw: Draw, shape: Shape, n_texts: int, with_captum: bool) ->
     """Each ranking gets as many words per text as ours chose."""
     topics = default_topics(draw)
     tokens = [tokens_of(text, topics.tokenizer) for text in draw.task.texts[draw.task.test]]
-    texts = [text for text in tokens if len(set(text)) >= _MIN_WORDS][:n_texts]
+    least = min(
+        _MIN_WORDS, np.quantile([len(set(text)) for text in tokens], 0.9)
+    )  # short texts get a looser control
+    texts = [text for text in tokens if len(set(text)) >= least][:n_texts]
     ours, paper = fit_model(draw, topics, "correlated", shape), fit_model(draw, topics, MOVED, shape)
     words, chosen = faithfulness.topic_words(ours, texts)
     sizes = [len(each) for each in words]
@@ -108,6 +115,8 @@ def neuron_trial(draw: Draw, shape: Shape) -> pd.DataFrame:
 def entropy_trial(draw: Draw, shape: Shape, n_topics: int, corpus_size: int) -> pd.DataFrame:
     """Fig. 8, with the paper's significance for the paper's prior."""
     corpus = draw.corpus[:: -(-len(draw.corpus) // corpus_size)]
+    if 2 * n_topics > len(corpus):  # a user's own corpus may be too small for the largest
+        return pd.DataFrame()
     topics, rows = cached_topics(corpus, n_topics, vectors=False, progress=False, random_state=0), []
     for model, method in {"correlated": SIGNIFICANCES[0], MOVED: "gradient"}.items():
         neurons = fit_model(draw, topics, model, shape).neurons()

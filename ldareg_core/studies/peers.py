@@ -9,43 +9,33 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
+from ldareg_core.evaluation.baselines import BIGRAMS, CONTENT_WORDS, WORDS, tfidf, tfidf_features
+from ldareg_core.evaluation.draws import Draw, Prediction, as_prose
 from ldareg_core.evaluation.linear import Featurize, tuned_linear
-from ldareg_core.evaluation.scores import score
-from ldareg_core.running.cache import cached
 from ldareg_core.studies.corpus_models import (
     cached_minilm,
     embed_minilm,
     fit_lsa,
     fit_skip_gram,
-    tfidf_vectorizer,
     trial_topics,
 )
-from ldareg_core.studies.tasks import Draw, as_prose
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.tokenizer import Tokenizer
-
-_WORDS: dict[str, Any] = {}
-_CONTENT_WORDS = {"stop_words": "english"}
-_BIGRAMS = {"ngram_range": (1, 2), "max_features": 100_000}
-
-
-def tfidf(draw: Draw) -> list[Featurize]:
-    return [partial(_tfidf, draw.task.prose, options) for options in (_WORDS, _CONTENT_WORDS, _BIGRAMS)]
 
 
 def tfidf_with_lsa(draw: Draw) -> list[Featurize]:
     lsa = fit_lsa(as_prose(draw.corpus)).transform(draw.task.prose)
 
     def featurize(options: dict[str, Any], rank: int, weight: float, train: NDArray, test: NDArray) -> Any:
-        words = _tfidf(draw.task.prose, options, train, test)
+        words = tfidf_features(draw.task.prose, options, train, test)
         dense = _dense(normalize(lsa[:, :rank]), train, test)
         return [sparse.hstack([a, weight * b], format="csr") for a, b in zip(words, dense, strict=True)]
 
     variants = [
-        (_WORDS, 100, 1.0),
-        (_CONTENT_WORDS, 100, 1.0),
-        (_CONTENT_WORDS, 300, 0.5),
-        (_BIGRAMS, 300, 0.5),
+        (WORDS, 100, 1.0),
+        (CONTENT_WORDS, 100, 1.0),
+        (CONTENT_WORDS, 300, 0.5),
+        (BIGRAMS, 300, 0.5),
     ]
     return [partial(featurize, *variant) for variant in variants]
 
@@ -72,11 +62,6 @@ def minilm(draw: Draw) -> list[Featurize]:
     return [partial(_dense, embeddings, standardize=choice) for choice in (False, True)]
 
 
-def _tfidf(texts: NDArray, options: dict[str, Any], train: NDArray, test: NDArray) -> tuple[Any, Any]:
-    vectorizer = tfidf_vectorizer(**options)
-    return vectorizer.fit_transform(texts[train]), vectorizer.transform(texts[test])
-
-
 def _dense(features: NDArray, train: NDArray, test: NDArray, standardize: bool = False) -> tuple[Any, Any]:
     """Centred, with a total variance of 1 as TF-IDF has, so that one grid of C suits every peer."""
     scaled = StandardScaler(with_std=standardize).fit(features[train]).transform(features).astype(np.float64)
@@ -93,6 +78,5 @@ PEERS: dict[str, Callable[[Draw], list[Featurize]]] = {
 }
 
 
-@cached
-def peer_trial(draw: Draw, name: str) -> dict[str, float]:
-    return score(draw.task, tuned_linear(draw, PEERS[name](draw)))
+def predict_by_peer(name: str, draw: Draw) -> Prediction:
+    return tuned_linear(draw, PEERS[name](draw))

@@ -1,20 +1,18 @@
 """The benchmark's tasks: labelled texts with a fixed test set, and an unlabelled corpus."""
 
-import re
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cache
 
-import joblib
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ldareg_core.checks import check_choice
+from ldareg_core.evaluation.draws import Task
 from ldareg_core.io.clinical.records import DEMOS, Records
 from ldareg_core.io.datasets import load_dataset
-from ldareg_core.studies.clinical_tasks import Clinical, clinical_literature, clinical_records, is_clinical
-from ldareg_core.text.documents import EventSequence, groups_of, tokens_of
+from ldareg_core.running.cache import dataset_hash
+from ldareg_core.studies.clinical_tasks import Clinical, clinical_literature, clinical_records
+from ldareg_core.studies.sources import corpus_texts, files_of, holds_records, is_path, own_table
 from ldareg_core.text.labels import Labels
 
 # Data set and part of the labelled texts, then of the corpus. With no corpus, the unused rows serve.
@@ -26,131 +24,75 @@ TASKS: dict[str, tuple[tuple[str, str | None], tuple[str, str] | None]] = {
     "sentences": (("sentences", None), None),
     "demo": (("movie-reviews", "rotten_tomatoes"), ("movie-reviews", "imdb")),
 }
-_NAMES = (*TASKS, *DEMOS, "or the path of patient records")
-_TEST_SEED = 0
+_NAMES = (*TASKS, *DEMOS, "or the path of a table or of patient records")
+_TEST_SEED, _MIN_LABELS = 0, 25
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    name: str
-    texts: NDArray
-    labels: NDArray
-    test: NDArray[np.int64]  # the rows held out: 20%, the same for every seed and label count
-    pool: NDArray[np.int64]  # the rows that may be labelled
-    external_corpus: list[Any] | None
-    groups: NDArray[np.int64] | None = None  # unless the samples carry their own
+def load_task(name: str, corpus_size: int | None = None, corpus: str = "") -> Task:
+    """Labelled texts, of which a fifth are the test set, and an unlabelled corpus that holds none of those.
 
-    @cached_property
-    def coding(self) -> Labels:
-        return Labels.fit(self.labels)
-
-    @property
-    def is_events(self) -> bool:
-        return isinstance(self.texts[0], EventSequence)
-
-    @cached_property
-    def prose(self) -> NDArray:
-        """The samples as strings, for peers that read nothing else."""
-        return np.array(as_prose(self.texts), dtype=object)
-
-    @cached_property
-    def cache_key(self) -> Any:
-        return joblib.hash(
-            [self.texts.tolist(), self.labels.tolist(), self.test, self.pool, self.external_corpus]
-        )
-
-    def draw(self, n_labels: int | None, seed: int) -> "Draw":
-        """A random set of labelled rows, or all for None. A smaller draw is part of a larger one."""
-        if n_labels is not None and n_labels > len(self.pool):
-            raise ValueError(
-                f"{self.name} has only {len(self.pool)} labels outside its test set, not {n_labels}."
-            )
-        if n_labels is None and self.external_corpus is None:
-            raise ValueError(
-                f"{self.name} takes its corpus from its unlabelled rows, so it cannot use all labels."
-            )
-        order = np.random.default_rng(seed).permutation(self.pool)
-        train = order[:n_labels]
-        corpus = (
-            self.texts[order[len(train) :]].tolist() if self.external_corpus is None else self.external_corpus
-        )
-        return Draw(self, train, corpus, seed)
+    Args:
+        name: one of `TASKS`; the path of a table with the columns text and label; or patient records.
+        corpus_size: keeps a random part of the corpus.
+        corpus: a named corpus, or a path for `read_corpus`. By default the task's own, or else the table's texts.
+    """
+    own = [each for each in datasets_of(name, corpus=corpus) if is_path(each)]
+    return _load_task(name, corpus_size, corpus, tuple(map(dataset_hash, own)))
 
 
-@dataclass(frozen=True, eq=False)
-class Draw:
-    """All that a method may learn from. Its validation data comes out of these labels."""
-
-    task: Task
-    rows: NDArray[np.int64]
-    corpus: list[Any]
-    seed: int
-
-    @property
-    def texts(self) -> NDArray:
-        return self.task.texts[self.rows]
-
-    @property
-    def labels(self) -> NDArray:
-        return self.task.labels[self.rows]
-
-    @property
-    def groups(self) -> NDArray[np.int64] | None:
-        return groups_of(self.texts) if self.task.groups is None else self.task.groups[self.rows]
-
-    @property
-    def cache_key(self) -> Any:
-        return self.task.cache_key, self.rows, self.seed
+def is_clinical(name: str) -> bool:
+    if name in TASKS or name in DEMOS or not is_path(name):
+        check_choice("task", name, _NAMES)
+        return name in DEMOS
+    return _holds_records(name, tuple(dataset_hash(each) for each in files_of(name) if is_path(each)))
 
 
-@cache
-def load_task(name: str, corpus_size: int | None = None) -> Task:
-    """`corpus_size` keeps a random part of an external corpus."""
-    if name not in TASKS and is_clinical(name):
-        articles = [] if corpus_size == 0 else clinical_literature(name).corpus()[:corpus_size]
-        return records_task(name, clinical_records(name), articles)
-    check_choice("task", name, _NAMES)
-    labelled, unlabelled = TASKS[name]
-    table = _part(*labelled)
-    if unlabelled is None:
-        table = table.drop_duplicates("text")
-    texts = table["text"].to_numpy(dtype=object)
-    order = np.random.default_rng(_TEST_SEED).permutation(len(table))
-    test, pool = np.split(order, [len(table) // 5])
-    held_out = {text.strip() for text in texts[test]} - {""}
-    pool = pool[[text.strip() not in held_out for text in texts[pool]]]
-    corpus: list[str] | None = None
-    if unlabelled is not None and corpus_size == 0:
-        corpus = []
-    elif unlabelled is not None:
-        corpus = [text for text in _part(*unlabelled)["text"] if text.strip() not in held_out]
-        if corpus_size is not None and corpus_size < len(corpus):
-            corpus = [
-                corpus[row]
-                for row in np.random.default_rng(_TEST_SEED).permutation(len(corpus))[:corpus_size]
-            ]
-    return Task(name, texts, table["label"].to_numpy(dtype=object), test, pool, corpus)
-
-
-def datasets_of(*tasks: str) -> list[str]:
+def datasets_of(*tasks: str, corpus: str = "") -> list[str]:
     """The names or paths of all that the tasks are read from."""
     names: list[str] = []
     for task in tasks:
-        if task not in TASKS and is_clinical(task):
-            names += [task, (settings := Clinical.named(task)).source, settings.literature]
+        if is_clinical(task):
+            names += [*files_of(task), *([] if corpus else [Clinical.named(task).literature])]
+        elif task in TASKS:
+            names += [source[0] for source in TASKS[task][: 1 if corpus else 2] if source]
         else:
-            check_choice("task", task, _NAMES)
-            names += [source[0] for source in TASKS[task] if source]
-    return list(dict.fromkeys(names))
+            names += files_of(task)
+    return list(dict.fromkeys(names + files_of(corpus)))
 
 
-def as_prose(samples: Any) -> list[str]:
-    """Texts as they are; events each as one word."""
-    spell = cache(lambda event: re.sub(r"\W+", "_", event))
-    return [
-        each if isinstance(each, str) else " ".join(map(spell, tokens_of(each, str.split)))
-        for each in samples
-    ]
+@cache
+def _holds_records(name: str, versions: tuple[str, ...]) -> bool:
+    return holds_records(name)
+
+
+@cache
+def _load_task(name: str, corpus_size: int | None, corpus: str, versions: tuple[str, ...]) -> Task:
+    if is_clinical(name):
+        articles = [] if corpus_size == 0 else clinical_literature(name, corpus).corpus()[:corpus_size]
+        return records_task(name, clinical_records(name), articles)
+    labelled, unlabelled = TASKS.get(name, (None, None))
+    table = own_table(name).dropna(subset="label") if labelled is None else _part(*labelled)
+    if "group" in table:
+        raise ValueError("The studies split a table by row, so they cannot keep its groups together.")
+    if unlabelled is None:
+        table = table.drop_duplicates("text")
+    if len(table) < _MIN_LABELS:
+        raise ValueError(f"{name} has {len(table)} labelled texts, and a study needs {_MIN_LABELS}.")
+    texts = table["text"].to_numpy(dtype=object)
+    test, pool = np.split(np.random.default_rng(_TEST_SEED).permutation(len(table)), [len(table) // 5])
+    held_out = {text.strip() for text in texts[test]} - {""}
+    pool = pool[[text.strip() not in held_out for text in texts[pool]]]
+    task = Task(name, texts, table["label"].to_numpy(dtype=object), test, pool, None)
+    if labelled and not (corpus or unlabelled):
+        return task
+    if corpus_size == 0:
+        return replace(task, external_corpus=[])
+    documents = _part(*unlabelled)["text"] if unlabelled and not corpus else corpus_texts(corpus, name)
+    documents = [text for text in documents if text.strip() not in held_out]
+    if corpus_size is not None and corpus_size < len(documents):
+        rows = np.random.default_rng(_TEST_SEED).permutation(len(documents))[:corpus_size]
+        documents = [documents[row] for row in rows]
+    return replace(task, external_corpus=documents)
 
 
 def records_task(name: str, records: Records, corpus: list[list[str]]) -> Task:

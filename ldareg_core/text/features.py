@@ -50,9 +50,10 @@ def fit_features(
     max_steps: int | None,
     corpus_words: Sequence[str] = (),
     corpus_rates: NDArray | None = None,
+    adds_words: bool = True,
 ) -> Features:
-    """The corpus's words, in their order, followed by the other words of `documents`."""
-    vocabulary = list(dict.fromkeys([*corpus_words, *documents.words]))
+    """The corpus's words, in their order, followed by the other words of `documents` if it `adds_words`."""
+    vocabulary = list(dict.fromkeys([*corpus_words, *(documents.words if adds_words else ())]))
     if not vocabulary:
         raise ValueError("No training text holds a word.")
     matrix = documents.matrix({word: column for column, word in enumerate(vocabulary)})

@@ -1,5 +1,6 @@
 """Validation folds that keep groups and duplicates together."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,17 @@ from scipy.sparse.csgraph import connected_components
 
 _ENOUGH_HELD_OUT = 500
 _MAX_FOLDS = 5
+
+
+def duplicate_ids(matrix: sparse.csr_array) -> NDArray[np.int64]:
+    """One id per row, shared by equal rows. Each empty row keeps its own."""
+    seen: dict[tuple[bytes, bytes] | int, int] = {}
+    bounds = matrix.indptr.tolist()
+    keys = (
+        (matrix.indices[a:b].tobytes(), matrix.data[a:b].tobytes()) if b > a else row
+        for row, (a, b) in enumerate(pairwise(bounds))
+    )
+    return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
 
 
 def validation_splits(

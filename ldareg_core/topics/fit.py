@@ -13,7 +13,8 @@ from ldareg_core.memory import check_memory
 from ldareg_core.text.documents import Documents, read_documents
 from ldareg_core.text.features import round_randomly
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
-from ldareg_core.topics.backends.libraries import BACKENDS
+from ldareg_core.topics.backends import BACKENDS
+from ldareg_core.topics.lexicons import MAX_NEW_WORDS, by_word
 from ldareg_core.topics.model import Topics, check_vocabulary
 from ldareg_core.topics.parallel import Job, run_jobs
 from ldareg_core.topics.vectors import fit_vectors, sample_for_windows
@@ -35,7 +36,7 @@ def fit_topics(
     max_words: int = 30_000,
     n_iter: int | None = None,
     thin: bool = True,
-    vectors: bool = True,
+    vectors: Any = True,
     n_jobs: int = -1,
     progress: bool = True,
     random_state: int | None = None,
@@ -53,7 +54,8 @@ def fit_topics(
         tokenizer: a `Tokenizer`, or any function from a text to its tokens.
         n_iter: sweeps or passes over the corpus: 200, 200, 5, 20 or 40 for those back ends.
         thin: sample down the commonest words, so that no stop list is needed in any language.
-        vectors: also learn the word vectors that the correlated prior uses beside the topics.
+        vectors: whether to learn word vectors too, which the default prior uses beside the topics. Pass your own
+            to have those as well, under the name "pretrained": see `Topics.with_knowledge`.
         n_jobs: cores to use, -1 for all. It never changes the result.
     """
     check_choice("backend", backend, BACKENDS)
@@ -72,13 +74,17 @@ def fit_topics(
         raise ValueError("The corpus is empty: no document holds a word.")
     words = choose_words(documents, min_df, max_words) if words is None else words
     index = {word: column for column, word in enumerate(words)}
+    own_vectors = {} if isinstance(vectors, bool | np.bool_ | None) else {"pretrained": vectors}
+    if own_vectors:
+        by_word("vectors", vectors, words, tokenizer)  # so that a mistake shows before the work is done
+        vectors = True
     counts = documents.matrix(index)
     if not counts.nnz:
         raise ValueError("The corpus shares no word with the vocabulary.")
     counts = counts[np.diff(counts.indptr) > 0]
     sizes = _chain_sizes(n_topics, counts.shape[0])
     check_memory(
-        32 * len(words) * (sum(sizes) + 256 * vectors) + 10 * len(sizes) * counts.data.sum(dtype=float),
+        32 * len(words) * (sum(sizes) + 256 * bool(vectors)) + 10 * len(sizes) * counts.data.sum(dtype=float),
         f"Fitting {sum(sizes)} topics over {len(words):,} words",
         "Lower n_topics or max_words (--n-topics, --max-words), or use less text.",
     )
@@ -103,7 +109,7 @@ def fit_topics(
 
     chains = results[: len(sizes)]
     weights = np.vstack([chain.words for chain in chains], dtype=np.float64)
-    return Topics(
+    topics = Topics(
         weights,
         words,
         tokenizer=tokenizer,
@@ -116,6 +122,8 @@ def fit_topics(
         vectors=results[-1] if vectors else None,
         chain_sizes=sizes,
     )
+    max_new_words = MAX_NEW_WORDS if vocabulary is None else 0
+    return topics.with_knowledge(max_new_words=max_new_words, **own_vectors) if own_vectors else topics
 
 
 def choose_words(documents: Documents, min_df: int | None, max_words: int) -> tuple[str, ...]:

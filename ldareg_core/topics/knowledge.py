@@ -1,36 +1,39 @@
-"""Ψ: the description of each word under which the correlated prior ties weights together."""
+"""Ψ: what is known about each word, in named blocks. The default prior gives like words like weights."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ldareg_core.checks import check_choice
-from ldareg_core.topics.model import Topics
 
-TERMS = ("topics", "vectors")
+if TYPE_CHECKING:
+    from ldareg_core.topics.model import Topics
+
 _RIDGE = 0.1
 
 
 def basis_terms(
-    topics: Topics, terms: Collection[str] = TERMS, n_features: int = 0
+    topics: "Topics", terms: Collection[str] | None = None, n_features: int = 0
 ) -> dict[str, NDArray[np.float32]]:
-    """Ψ's blocks of columns, with a row per word of the vocabulary, then zeros up to `n_features`."""
-    if isinstance(terms, str):
-        terms = [terms]
+    """Ψ's blocks, or those named by `terms`. Each has a row per word, then zeros up to `n_features` rows."""
+    names = ["topics", "vectors", *topics.knowledge]
+    terms = names if terms is None else [terms] if isinstance(terms, str) else terms
     for term in terms:
-        check_choice("term", term, TERMS)
+        check_choice("term", term, names)
     blocks = {}
     if "topics" in terms:
         chains = [standardize_rows(_root_topic_shares(chain)) for chain in topics.chains]
         blocks["topics"] = np.hstack(chains) / np.float32(len(chains) ** 0.5)
     if "vectors" in terms and topics.vectors is not None and topics.vectors.shape[1]:
         blocks["vectors"] = standardize_rows(topics.vectors)
+    blocks |= {name: block for name, block in topics.knowledge.items() if name in terms}
     own_words = max(n_features - len(topics.vocabulary), 0)
     return {name: np.pad(block, ((0, own_words), (0, 0))) for name, block in blocks.items()}
 
 
-def regress_on_topics(vectors: NDArray, topic_block: NDArray, topics: Topics) -> NDArray[np.float32]:
+def regress_on_topics(vectors: NDArray, topic_block: NDArray, topics: "Topics") -> NDArray[np.float32]:
     """B, K×D, such that `topic_block` · B is near `vectors`, above all for the corpus's common words."""
     n_words = len(topics.vocabulary)
     counts = np.ones(n_words) if topics.document_counts is None else topics.document_counts
@@ -41,7 +44,7 @@ def regress_on_topics(vectors: NDArray, topic_block: NDArray, topics: Topics) ->
     return np.linalg.solve(gram, weighted @ vectors[:n_words]).astype(np.float32)
 
 
-def _root_topic_shares(chain: Topics) -> NDArray:
+def _root_topic_shares(chain: "Topics") -> NDArray:
     """√p(topic | word), J×K, with all topics equally likely beforehand."""
     return (np.sqrt(chain.phi / np.maximum(chain.phi.sum(axis=0), 1e-300)) * chain.in_corpus).T
 

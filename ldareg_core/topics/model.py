@@ -1,8 +1,9 @@
 """`Topics`: what was learned from a corpus, as an immutable value."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
@@ -13,13 +14,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.checks import check_integer, check_number, check_phi, make_rng
-from ldareg_core.storage import Arrays, StrPath, write_model
+from ldareg_core.storage import Arrays, StrPath, nest, write_model
 from ldareg_core.text.documents import Documents, checked_counts, column_names, is_matrix, read_documents
 from ldareg_core.text.features import Features
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
 from ldareg_core.text.word_order import WordOrder
 from ldareg_core.topics import importing, quality
 from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
+from ldareg_core.topics.lexicons import MAX_NEW_WORDS, as_block, by_word
 
 _PER_TOPIC = ("alpha", "topic_totals")
 _PER_WORD = ("word_counts", "document_counts", "word_weights", "vectors")
@@ -40,6 +42,7 @@ class Topics:
     n_documents: int | None = None
     word_weights: NDArray | None = None  # the share of each word's tokens that the topic model saw
     vectors: NDArray | None = None  # J×D word vectors from the same corpus
+    knowledge: Mapping[str, NDArray] = field(default_factory=dict)  # see `with_knowledge`
     chain_sizes: Sequence[int] = ()  # the topics of each chain, where `phi` stacks several
     names: Sequence[str] = ()
 
@@ -58,6 +61,8 @@ class Topics:
         for name in _PER_TOPIC + _PER_WORD:
             if (values := getattr(self, name)) is not None:
                 assign(name, _checked_array(name, values, n_topics if name in _PER_TOPIC else n_words))
+        blocks = {name: _checked_array("vectors", block, n_words) for name, block in self.knowledge.items()}
+        assign("knowledge", MappingProxyType(blocks))
         if self.document_counts is not None and (self.n_documents or 0) < self.document_counts.max():
             raise ValueError("document_counts needs n_documents, the size of the corpus.")
         assign("chain_sizes", tuple(map(int, self.chain_sizes)) or (n_topics,))
@@ -239,6 +244,30 @@ class Topics:
         vars(renamed).pop("chains", None)
         return renamed
 
+    def with_knowledge(self, *, max_new_words: int = MAX_NEW_WORDS, **sources: Any) -> "Topics":
+        """These topics, with your own knowledge about words beside them, such as `glove=vectors`.
+
+        A source maps each word to a vector, a number, a group's name, or a list of groups. It is a dict, a pandas
+        Series or DataFrame indexed by word, or gensim's `KeyedVectors`. A set of words is one group, and an array
+        has a row for each word of the vocabulary. The classifier learns how far to trust each source.
+
+        Words that the corpus lacks join the vocabulary, up to the first `max_new_words`.
+        """
+        check_integer("max_new_words", max_new_words, minimum=0)
+        if taken := sorted(set(sources) & {"topics", "topic", "vectors", "words", "residual"}):
+            raise ValueError(f"The name {taken[0]!r} is taken. Choose another, such as 'glove'.")
+        entries = {
+            name: by_word(name, each, self.vocabulary, self.tokenizer) for name, each in sources.items()
+        }
+        by_size = sorted(entries.values(), key=len)  # so that vectors do not crowd out a lexicon
+        shortest_first = itertools.chain.from_iterable(by_size)
+        new = list(dict.fromkeys(word for word in shortest_first if word not in self.word_index))[
+            :max_new_words
+        ]
+        topics = self.align([*self.vocabulary, *new]) if new else self
+        blocks = {name: as_block(name, each, topics.vocabulary) for name, each in entries.items()}
+        return replace(topics, knowledge={**topics.knowledge, **blocks})
+
     def align(self, vocabulary: Iterable[str] | Mapping[str, int]) -> "Topics":
         """These topics over another vocabulary, word by word. New words get zeros."""
         words = check_vocabulary(vocabulary)
@@ -246,34 +275,39 @@ class Topics:
         is_known = columns >= 0
         if not is_known.any():
             raise ValueError("The vocabulary shares no word with these topics.")
-        changes = self._select(_PER_WORD, columns)
-        for array in changes.values():
+        changes, knowledge = self._select(_PER_WORD, columns), self._knowledge_of(columns)
+        for array in [*changes.values(), *knowledge.values()]:
             array[~is_known] = 0
         phi = self.phi[:, columns] * is_known
         if self.topic_totals is not None:
             changes["topic_totals"] = self.topic_totals * phi.sum(axis=1)
-        return replace(self, phi=phi, vocabulary=words, **changes)
+        return replace(self, phi=phi, vocabulary=words, knowledge=knowledge, **changes)
 
     def shuffled(self, random_state: int | None = None) -> "Topics":
-        """The control: each word gets another word's topics and vector, and keeps its own frequencies."""
+        """The control: each word gets another word's topics and all that is known of it, but its frequency."""
         order = np.arange(len(self.vocabulary))
         order[self.in_corpus] = make_rng(random_state).permutation(order[self.in_corpus])
-        return replace(self, phi=self.phi[:, order], **self._select(["vectors"], order))
+        knowledge = self._knowledge_of(make_rng(random_state).permutation(len(order)))
+        return replace(self, phi=self.phi[:, order], knowledge=knowledge, **self._select(["vectors"], order))
 
     def save(self, path: StrPath) -> None:
         write_model(path, "topics", *self.to_state())
 
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
-        state = self._arguments()
+        state = self._arguments() | {
+            "tokenizer": describe_tokenizer(self.tokenizer),
+            "knowledge": [*self.knowledge],
+        }
         arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
         description = {name: value for name, value in state.items() if name not in arrays}
-        return description | {"tokenizer": describe_tokenizer(self.tokenizer)}, arrays
+        return description, arrays | nest("knowledge", dict(self.knowledge))
 
     @classmethod
     def from_state(
         cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None
     ) -> "Topics":
-        arguments: dict[str, Any] = description | arrays
+        arguments: dict[str, Any] = description | {name: a for name, a in arrays.items() if "/" not in name}
+        arguments["knowledge"] = {name: arrays[f"knowledge/{name}"] for name in description["knowledge"]}
         arguments["tokenizer"] = restore_tokenizer(description["tokenizer"], tokenizer)
         return cls(**arguments)
 
@@ -292,14 +326,22 @@ class Topics:
     def _select(self, names: Iterable[str], rows: Any) -> dict[str, Any]:
         return {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
 
+    def _knowledge_of(self, columns: NDArray) -> dict[str, NDArray]:
+        return {name: block[columns] for name, block in self.knowledge.items()}
+
     def _arguments(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+            "knowledge": dict(self.knowledge)
+        }
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Topics):
             return NotImplemented
-        pairs = zip(self._arguments().values(), other._arguments().values(), strict=True)
-        return all(a == b if isinstance(a, tuple) else np.array_equal(a, b) for a, b in pairs)
+        (described, arrays), (other_described, other_arrays) = self.to_state(), other.to_state()
+        is_alike = described == other_described and self.tokenizer == other.tokenizer
+        return self is other or (
+            is_alike and all(np.array_equal(a, other_arrays[n]) for n, a in arrays.items())
+        )
 
     def __hash__(self) -> int:
         return hash((self.vocabulary, self.chain_sizes))
@@ -314,7 +356,10 @@ class Topics:
         return self
 
     def __repr__(self) -> str:
-        return f"Topics({' + '.join(map(str, self.chain_sizes))} topics, {len(self.vocabulary):,} words)"
+        known = "".join(f", {name}" for name in self.knowledge)
+        return (
+            f"Topics({' + '.join(map(str, self.chain_sizes))} topics, {len(self.vocabulary):,} words{known})"
+        )
 
 
 def check_vocabulary(vocabulary: Iterable[str] | Mapping[str, int]) -> tuple[str, ...]:

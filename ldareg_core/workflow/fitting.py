@@ -120,8 +120,8 @@ def fit_table(
     if n_folds:
         check_integer("folds", n_folds, minimum=2)
     aimed_at = [] if target is None else _aimed_at(target, coding, labels, n_folds)
-    classifier = LDARegClassifier(Topics(np.ones((1, 1)), ["_"]), random_state=random_state, **settings)
-    classifier.check_settings()
+    classifier = LDARegClassifier(random_state=random_state, **settings)
+    classifier.check_settings(has_topics=True)
 
     candidates = unlabelled
     if isinstance(corpus, Topics):

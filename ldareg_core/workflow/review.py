@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.priors.evidence import duplicate_ids
+from ldareg_core.text.splits import duplicate_ids
 from ldareg_core.workflow.predicting import spelled
 from ldareg_core.workflow.validation import OURS, Validation
 

@@ -12,18 +12,17 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
+from sklearn.metrics import precision_recall_curve
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.evaluation.baselines import predict_test, tfidf
+from ldareg_core.evaluation.draws import Draw, Prediction, Task
 from ldareg_core.evaluation.intervals import interval_of, resampled_auc
-from ldareg_core.evaluation.linear import Prediction, tuned_linear
-from ldareg_core.priors.evidence import duplicate_ids
-from ldareg_core.studies.methods import predict_test
-from ldareg_core.studies.peers import tfidf
-from ldareg_core.studies.tasks import Draw, Task
+from ldareg_core.evaluation.linear import tuned_linear
+from ldareg_core.evaluation.scores import accuracy, macro_f1, per_class
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.labels import Labels
-from ldareg_core.text.splits import validation_folds, validation_splits
+from ldareg_core.text.splits import duplicate_ids, validation_folds, validation_splits
 from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.parallel import run_jobs
 
@@ -56,18 +55,19 @@ class Validation:
         return len(set(self.units)) >= _MIN_UNITS
 
     def scores(self) -> pd.DataFrame:
-        rows = {}
-        for name, chosen in self.chosen.items():
-            is_right = (chosen == self.truth).all(axis=1)
-            f1 = self.per_class(name).query("texts > 0")["F1"].mean()
-            rows[name] = (*interval_of(self._resampled[name]), is_right.mean(), f1)
-        accuracy = "all labels right" if self.coding.is_multilabel else "accuracy"
-        return pd.DataFrame(rows, index=["AUC", "low", "high", accuracy, "macro F1"]).T.rename_axis("model")
+        rows = {
+            name: (
+                *interval_of(self._resampled[name]),
+                accuracy(self.truth, chosen),
+                macro_f1(self.truth, chosen),
+            )
+            for name, chosen in self.chosen.items()
+        }
+        right = "all labels right" if self.coding.is_multilabel else "accuracy"
+        return pd.DataFrame(rows, index=["AUC", "low", "high", right, "macro F1"]).T.rename_axis("model")
 
     def per_class(self, name: str = OURS) -> pd.DataFrame:
-        columns = precision_recall_fscore_support(self.truth, self.chosen[name], zero_division=0)
-        table = dict(zip(["precision", "recall", "F1", "texts"], columns, strict=True))
-        return pd.DataFrame(table, index=pd.Index(self.coding.classes, name="label")).astype({"texts": int})
+        return per_class(self.truth, self.chosen[name]).set_axis(pd.Index(self.coding.classes, name="label"))
 
     def lead_over(self, other: str) -> tuple[float, float, float]:
         """In AUC points, with the paired 95% interval."""
@@ -123,9 +123,8 @@ def cross_validate(
     splits = [split for split in splits if _can_teach(truth[split[0]], units[split[0]])]
     if not splits or not truth[np.concatenate([test for _, test in splits])].std(axis=0).any():
         return None
-    models = {OURS: classifier, NO_CORPUS: clone(classifier).set_params(topics=None, terms=())}
-    if classifier.prior != "correlated":
-        models[NO_CORPUS].set_params(prior="l1")
+    without_corpus = clone(classifier).set_params(topics=None, **classifier.chosen_prior().without_corpus)
+    models = {OURS: classifier, NO_CORPUS: without_corpus}
     names = (*models, BASELINE)
 
     def predict(name: str, train: NDArray, test: NDArray, report: Callable[[float], None]) -> Prediction:

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from ldareg_core.distill.estimator import DistilledLDA, mean_kl
 from ldareg_core.explain.discovery import Discovery
-from ldareg_core.nn.training import resolve_device
+from ldareg_core.nn.devices import resolve_device
 from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.distillation.selection import Part, Selection, select, teacher
@@ -28,44 +28,52 @@ class Case(NamedTuple):
     n_topics: int
     seed: int  # of the teacher and its students
     backend: str = "gibbs"
-    device: str = "auto"
+    device: str = "cpu"
+    corpus: str = ""
+
+    def selection(self) -> Selection:
+        return select(self.dataset, self.corpus)
 
     def teacher(self) -> Topics:
-        return teacher(select(self.dataset), self.n_topics, self.backend, self.seed)
+        return teacher(self.selection(), self.n_topics, self.backend, self.seed)
 
     def student(self, name: str) -> DistilledLDA:
-        return _student(select(self.dataset), self._replace(device=str(resolve_device(self.device))), name)
+        return _student(self.selection(), self, name)
 
     def row(self, method: str) -> dict[str, Any]:
         return {"dataset": self.dataset, "n_topics": self.n_topics, "seed": self.seed, "method": method}
 
 
 def cases(parameters: Any, topic_counts: Sequence[int]) -> list[Case]:
-    """From a notebook's `datasets`, `seeds`, `backend` and `device`."""
-    p = parameters
+    """From a notebook's `dataset` or else `datasets`, and its `corpus`, `seeds`, `backend` and `device`."""
+    p = vars(parameters)
+    names = [p["dataset"]] if p.get("dataset") else p["datasets"]
     return [
-        Case(name, k, seed, p.backend, p.device)
-        for name, k, seed in product(p.datasets, topic_counts, p.seeds)
+        Case(name, k, seed, p["backend"], str(resolve_device(p["device"])), p.get("corpus", ""))
+        for name, k, seed in product(names, topic_counts, p["seeds"])
     ]
 
 
 def compare(chosen: Sequence[Case], methods: Sequence[str], short: bool = False) -> pd.DataFrame:
     """SVM accuracy and KL on the test documents or, with `short`, on their first 10 to 30 known words."""
-    return pd.DataFrame(run_trials(_row, [(case, method, short) for method in methods for case in chosen]))
+    trials = [(case, method, short) for method in methods for case in chosen]
+    return pd.DataFrame(run_trials(_row, trials, device=chosen[0].device))
 
 
 def coherence(chosen: Sequence[Case]) -> pd.DataFrame:
-    return pd.concat(run_trials(_coherence, [(case,) for case in chosen]), ignore_index=True)
+    return pd.concat(
+        run_trials(_coherence, [(case,) for case in chosen], device=chosen[0].device), ignore_index=True
+    )
 
 
 @cached
 def _student(selection: Selection, case: Case, name: str) -> DistilledLDA:
     student = DistilledLDA(case.teacher(), network=STUDENTS[name], device=case.device, random_state=case.seed)
-    return student.fit(selection.train.counts)
+    return student.fit(selection.corpus)
 
 
 def _row(case: Case, method: str, short: bool) -> dict[str, Any]:
-    return case.row(method) | _scores(select(case.dataset), case, method, short)
+    return case.row(method) | _scores(case.selection(), case, method, short)
 
 
 @cached
@@ -102,7 +110,7 @@ def _openings(part: Part, topics: Topics) -> list[list[str]]:
 
 
 def _coherence(case: Case) -> pd.DataFrame:
-    counts, topics = select(case.dataset).train.counts, case.teacher()
+    counts, topics = case.selection().corpus, case.teacher()
     by_layer = Discovery(case.student("DNN-3L")).coherence(counts)
     scores = {"LDA": topics.coherence(counts), "random words": topics.shuffled(case.seed).coherence(counts)}
     scores |= dict(zip(["hidden 1", "hidden 2", "output"], by_layer.values(), strict=True))

@@ -14,7 +14,6 @@ from ldareg_core.distill.estimator import mean_kl
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.distillation.fidelity import STUDENTS, Case
 from ldareg_core.studies.distillation.libraries import LIBRARIES
-from ldareg_core.studies.distillation.selection import select
 
 TEACHER = "Topics.transform"
 METHODS = (*LIBRARIES, TEACHER, *STUDENTS)
@@ -28,7 +27,7 @@ def measure(chosen: Sequence[Case], methods: Sequence[str] = METHODS, in_full: b
     )
     rows = []
     for case, method in tqdm(list(product(chosen, methods)), desc="Timing"):
-        topics, test = case.teacher(), select(case.dataset).test
+        topics, test = case.teacher(), case.selection().test
         prepare = LIBRARIES[method](topics) if method in LIBRARIES else _ours(case, method)
         prepare(test.counts[:2])()  # loads whatever is compiled
         mixtures, seconds, n_cores = _timed(prepare(test.counts))

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
+from torch import Tensor
 
+from ldareg_core.nn.fitting import Job
+from ldareg_core.nn.inputs import Bags
+from ldareg_core.nn.sparse import SparseLinear
+from ldareg_core.priors import L2Prior
 from ldareg_core.running.cache import cached
 from ldareg_core.studies.paper.glove import fit_glove
 from ldareg_core.studies.paper.setup import Setup
@@ -23,6 +29,31 @@ _GENSIM = {
 }
 EMBEDDINGS = (*_GENSIM, "GloVe", "SKG-Topic-Add", "SKG-Topic-Concat")
 _EPOCHS, _GLOVE_EPOCHS, _TOPIC_NEIGHBOURS = 10, 25, 20
+
+
+class FrozenVectors(L2Prior):
+    """The first layer reads the mean of a text's word vectors, which are not trained."""
+
+    table: Any = None  # a row per word
+
+    def first_layer(self, job: Job) -> SparseLinear:
+        # Centred and scaled so that the inputs have unit variance: no embedding loses for its scale.
+        matrix = job.data[0].matrix
+        inputs = normalize(matrix[np.flatnonzero(np.diff(matrix.indptr))[:5000]], "l1") @ self.table
+        table = (self.table - inputs.mean(axis=0)) / np.sqrt(inputs.var(axis=0).mean())
+        return _EmbeddedLinear(table, job.architecture.n_neurons)
+
+
+class _EmbeddedLinear(SparseLinear):
+    table: Tensor
+
+    def __init__(self, table: NDArray, out_features: int) -> None:
+        super().__init__(table.shape[1], out_features)
+        self.register_buffer("table", torch.tensor(np.c_[table, np.ones(len(table))], dtype=torch.float32))
+
+    def _product(self, bags: Bags) -> Tensor:
+        sums = bags.times(self.table)  # the last column counts the words
+        return sums[:, :-1] / sums[:, -1:].clamp(min=1e-12) @ self.weight
 
 
 def embedding(setup: Setup, name: str) -> NDArray[np.float32]:

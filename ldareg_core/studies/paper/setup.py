@@ -7,23 +7,17 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ldareg_core.checks import check_choice
-from ldareg_core.io.datasets import load_dataset
+from ldareg_core.evaluation.draws import Task
+from ldareg_core.nn.devices import resolve_device
 from ldareg_core.running.cache import cached, dataset_hash
 from ldareg_core.studies.clinical_tasks import clinical_literature, clinical_records
-from ldareg_core.studies.tasks import TASKS, Task, datasets_of, load_task
+from ldareg_core.studies.sources import CORPORA, corpus_texts, files_of, is_path
+from ldareg_core.studies.tasks import TASKS, datasets_of, is_clinical, load_task
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import choose_words, fit_topics
 from ldareg_core.topics.model import Topics
 
-# Each corpus's data set and parts. None holds a task's labelled texts.
-CORPORA = {
-    "imdb": ("imdb", ("train", "test")),
-    "wikipedia": ("wikipedia", ("unlabelled",)),
-    "20news": ("20news", ("train",)),
-    "ohsumed": ("ohsumed", ("test",)),
-    "demo": ("movie-reviews", ("imdb",)),
-}
 _OPENING = 300  # tokens: under a budget, many openings teach more topics than a few long documents
 _TASK_FIELDS = ("dataset", "max_samples", "min_df", "stop_words")
 _CORPUS_FIELDS = ("corpus", "corpus_tokens")
@@ -49,19 +43,19 @@ class Setup:
     hidden_size: int = 128
     batch_size: int = 128
     max_epochs: int = 600
-    patience: int = 5
-    em_interval: int = 50
-    warmup_epochs: int = 1
+    patience: int | None = None  # this and the next two are the classifier's own defaults
+    em_interval: int = 1
+    warmup_epochs: int = 0
     update: str = "sparse"
-    deferred: bool = True
+    deferred: bool = True  # False keeps the paper's prior to torch's own Adam, as the dense update has to
     device: str = "auto"
 
     def __post_init__(self) -> None:
         check_choice("stop_words", self.stop_words, ("kept", "removed"))
         check_choice("network", self.network, ("mlp", "lstm"))
         check_choice("layers", str(self.layers), ("1", "2"))
-        if self.dataset in TASKS:
-            check_choice("corpus", self.corpus or "imdb", CORPORA)
+        if self.corpus and not (is_path(self.corpus) or is_clinical(self.dataset)):
+            check_choice("corpus", self.corpus, [*CORPORA, "or the path of your own"])
 
     @classmethod
     def of(cls, parameters: Any) -> Self:
@@ -78,18 +72,19 @@ class Setup:
 
     @property
     def datasets(self) -> list[str]:
-        if self.dataset not in TASKS:
-            return [*datasets_of(self.dataset), *filter(None, [self._literature])]
-        return [datasets_of(self.dataset)[0], *([CORPORA[self.corpus][0]] if self.corpus else [])]
+        own = datasets_of(self.dataset)
+        return [*(own[:1] if self.dataset in TASKS else own), *files_of(self._corpus)]
 
     @property
-    def _literature(self) -> str:
-        """For patient records: a named data set or a path, or nothing for the records' own literature."""
-        return "" if self.corpus == "literature" else CORPORA.get(self.corpus, [self.corpus])[0]
+    def _corpus(self) -> str:
+        """Nothing stands for the data set's own: the literature of patient records, or a table's texts."""
+        return "" if self.corpus == "literature" else self.corpus
 
     @property
     def cache_key(self) -> Any:
-        return asdict(self), [dataset_hash(name) for name in self.datasets]
+        return asdict(self.but(device=str(resolve_device(self.device)))), [
+            dataset_hash(name) for name in self.datasets
+        ]
 
     # Each step sees only the settings that it depends on, so that its cached result serves every other.
     def task(self) -> Task:
@@ -112,12 +107,12 @@ class Setup:
         return _default_topics(self.only(*_CORPUS_FIELDS).but(stop_words="kept"))
 
     def only(self, *names: str) -> "Setup":
-        return Setup(**{name: getattr(self, name) for name in (*_TASK_FIELDS, *names)})
+        return Setup(device="cpu", **{name: getattr(self, name) for name in (*_TASK_FIELDS, *names)})
 
 
 @cached
 def _vocabulary(setup: Setup) -> tuple[str, ...]:
-    if setup.dataset not in TASKS:
+    if is_clinical(setup.dataset):
         return tuple(clinical_records(setup.dataset).features["name"])
     task, tokenizer = (
         setup.task(),
@@ -129,16 +124,15 @@ def _vocabulary(setup: Setup) -> tuple[str, ...]:
 
 @cached
 def _documents(setup: Setup) -> list[list[str]]:
-    if setup.dataset not in TASKS:
-        return clinical_literature(setup.dataset, setup._literature).corpus()
-    name, parts = CORPORA[setup.corpus]
-    table, task = load_dataset(name), setup.task()
+    if is_clinical(setup.dataset):
+        return clinical_literature(setup.dataset, setup._corpus).corpus()
+    task = setup.task()
     held_out = {text.strip() for text in task.texts[task.test]}
-    texts = table["text"][table["part"].isin(parts) & ~table["text"].str.strip().isin(held_out)]
+    texts = [text for text in corpus_texts(setup.corpus, setup.dataset) if text.strip() not in held_out]
     chosen: list[list[str]] = []
     shared: dict[str, str] = {}  # one string per word keeps the lists small
     tokenizer, total = Tokenizer(), 0
-    for text in np.random.default_rng(0).permutation(texts.to_numpy(dtype=object)):
+    for text in np.random.default_rng(0).permutation(np.array(texts, dtype=object)):
         tokens = tokenizer(text)[: _OPENING if setup.corpus_tokens else None]
         chosen.append([shared.setdefault(token, token) for token in tokens])
         if 0 < setup.corpus_tokens <= (total := total + len(tokens)):
@@ -148,8 +142,8 @@ def _documents(setup: Setup) -> list[list[str]]:
 
 @cached
 def _paper_topics(setup: Setup) -> Topics:
-    if setup.dataset not in TASKS:
-        clinical_literature(setup.dataset, setup._literature).corpus(setup.n_topics)
+    if is_clinical(setup.dataset):
+        clinical_literature(setup.dataset, setup._corpus).corpus(setup.n_topics)
     return fit_topics(
         setup.documents(),
         setup.n_topics,

@@ -3,6 +3,7 @@
 import platform
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -11,17 +12,16 @@ import pandas as pd
 import torch
 from scipy import stats
 
-from ldareg_core.nn.training import Trainer, resolve_device
+from ldareg_core.nn.training import Trainer
 from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.paper.setup import Setup
-from ldareg_core.studies.paper.training import FULL_RATIO, Arm, prepare, train_and_score
+from ldareg_core.studies.paper.training import FULL_RATIO, Arm, prepare, scores
 
 
 def time_training(cases: Sequence[tuple[Setup, Arm]], seeds: Sequence[int], repeat: int = 0) -> pd.DataFrame:
     """A row per case and seed, each trained for all of `max_epochs`. A new `repeat` measures afresh."""
     occasion = platform.node(), torch.get_num_threads(), repeat
-    cases = [(setup.but(device=str(resolve_device(setup.device))), arm) for setup, arm in cases]
     # Seeds vary slowest, so that a drift in the machine's speed falls on every case alike.
     trials = [(setup, arm, seed, occasion) for seed, (setup, arm) in product(seeds, cases)]
     return pd.DataFrame(run_trials(_timed_trial, trials, n_jobs=1))
@@ -77,22 +77,24 @@ def fit_equation_12(runs: pd.DataFrame, n_epochs: int) -> pd.DataFrame:
 @cached
 def _timed_trial(setup: Setup, arm: Arm, seed: int, occasion: Any) -> dict[str, Any]:
     setup = setup.but(patience=100 * setup.max_epochs)
-    scratch = prepare(setup, arm, FULL_RATIO, seed)[0].trainer
+    classifier, draw = prepare(setup, arm, FULL_RATIO, seed)
+    prior, job, _ = classifier.plan(draw.texts, draw.labels)
+    [(scratch, *_)] = job.folds(partial(prior.trainer, job), 1)
     _first_layer_seconds(scratch)  # the first call of each kernel is slower
     first_layer_seconds = _first_layer_seconds(scratch) * setup.max_epochs
-    matrix, row = scratch.samples.matrix, train_and_score(setup, arm, FULL_RATIO, seed)
-    return (
-        {name: getattr(setup, name) for name in ("model", "update", "em_interval", "warmup_epochs")}
-        | {
-            "method": arm.method,
-            "seed": seed,
-            "seconds": sum(row["epoch_seconds"]),
-            "first_layer_seconds": first_layer_seconds,
-        }
-        | {"cells": int(np.prod(matrix.shape)), "filled_cells": matrix.nnz}
-        | {"sparse_mb": (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 2**20}
-        | row
-    )
+    seconds = classifier.fit(draw.texts, draw.labels).trained_.fitted.epoch_seconds
+    matrix = scratch.samples.matrix
+    return {name: getattr(setup, name) for name in ("model", "update", "em_interval", "warmup_epochs")} | {
+        "method": arm.method.name,
+        "seed": seed,
+        "seconds": sum(seconds),
+        "first_layer_seconds": first_layer_seconds,
+        "cells": int(np.prod(matrix.shape)),
+        "filled_cells": matrix.nnz,
+        "sparse_mb": (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 2**20,
+        **scores(classifier, draw),
+        "epoch_seconds": seconds,
+    }
 
 
 def _first_layer_seconds(trainer: Trainer) -> float:

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.topics.backends.chain import Chain
 from ldareg_core.topics.knowledge import standardize_rows
@@ -23,7 +24,7 @@ def fit_etm(
     n_threads = torch.get_num_threads()
     torch.set_num_threads(1)  # or the order of sums would depend on the number of cores
     try:
-        with torch.enable_grad():
+        with plain_torch():
             return _fit(counts, n_topics, n_iter, seed, report)
     finally:
         torch.set_num_threads(n_threads)

@@ -9,7 +9,7 @@ from scipy.special import digamma
 
 from ldareg_core.compiling import compiled
 from ldareg_core.topics.backends.chain import Chain
-from ldareg_core.topics.backends.draw import LANES, draw
+from ldareg_core.topics.draw import LANES, draw
 
 ETA = 0.01
 SWEEPS_PER_SAMPLE = 5

@@ -1,16 +1,14 @@
-"""One chain of topics, on one core, so that a seed gives the same topics on any number of cores."""
+"""LDA by tomotopy and by gensim."""
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.topics.backends.chain import Chain
-from ldareg_core.topics.backends.gaussian import fit_gaussian
-from ldareg_core.topics.backends.gibbs import ETA, SWEEPS_PER_SAMPLE, fit_gibbs
+from ldareg_core.topics.backends.gibbs import ETA, SWEEPS_PER_SAMPLE
 from ldareg_core.topics.importing import tomotopy_counts
 
 
@@ -60,19 +58,3 @@ def fit_gensim(
         random_state=seed,
     )
     return Chain(model.state.get_lambda(), model.alpha)
-
-
-def fit_etm(*arguments: Any) -> Chain:
-    from ldareg_core.topics.backends import etm  # only this back end needs torch
-
-    return etm.fit_etm(*arguments)
-
-
-# Each back end's function, and its default number of sweeps, passes or epochs.
-BACKENDS: dict[str, tuple[Callable[..., Chain], int]] = {
-    "gibbs": (fit_gibbs, 200),
-    "tomotopy": (fit_tomotopy, 200),
-    "gensim": (fit_gensim, 5),
-    "gaussian": (fit_gaussian, 20),
-    "etm": (fit_etm, 40),
-}

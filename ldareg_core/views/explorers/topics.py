@@ -32,7 +32,8 @@ class TopicExplorer(Explorer):
         topics = source if isinstance(source, Topics) else source.trained_.topics
         if topics is None:
             raise ValueError("This classifier has no topics.")
-        self._source, self._fitted_topics, self._texts = source, topics, first_texts(texts)
+        self._fitted_topics: Topics = topics
+        self._source, self._texts = source, first_texts(texts)
         self._file = None if save_to is None else Path(save_to).expanduser()
         self._version, self._notice = self._file_version(), ""
         self._names = dict(enumerate(topics.names))
