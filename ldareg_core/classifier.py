@@ -41,7 +41,8 @@ _MIN_SAMPLES_TO_HOLD_OUT = 10
 _COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn sets these for a plain matrix
 
 
-# Settings of the classifier that are handed on to its prior, with the values that leave the prior's own alone.
+# Settings of the classifier that are handed on to its prior, with the values that leave the prior's own
+# alone.
 _PRIOR_SETTINGS = dict.fromkeys(["strength", "learning_rate", "weight_decay", "weighting", "terms"]) | {
     "alpha": 1.0,
     "em_interval": 1,
@@ -84,7 +85,8 @@ class LDARegClassifier(ClassifierMixin, NetworkEstimator):
 
     Attributes:
         classes_, vocabulary_: the columns of the probabilities, and the words that the first layer reads.
-        network_: the torch module. `coef_` is its first layer, W, with a row per neuron and a column per word.
+        network_: the torch module. `coef_` is its first layer, W, with a row per neuron and a column per
+            word.
         history_, best_epoch_: the losses and the prior's progress by epoch, and the epoch that was kept.
         coverage_: how much of the training texts' vocabulary the corpus has.
         learned_: what the prior has learned, by name. `theta_` is each neuron's mixture of topics under

@@ -67,6 +67,8 @@ def _table(parser: argparse.ArgumentParser) -> Any:
     add("--encoding", help="default: utf-8")
     add("--separator", metavar="CHAR", help="between cells; by default it is detected")
     add("--header", action=argparse.BooleanOptionalAction, help="by default it is detected")
+    add("--quoting", action=argparse.BooleanOptionalAction, help="of cells; by default it is detected")
+    add("--all-rows", action="store_const", const=True, help="also those like totals or a second header")
     add("--sheet", help="of a workbook")
     return add
 

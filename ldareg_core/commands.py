@@ -115,7 +115,7 @@ def predict(arguments: Namespace) -> None:
             progress.update(len(table))
 
 
-_READING = ("encoding", "separator", "header", "sheet")
+_READING = ("encoding", "separator", "header", "sheet", "quoting", "all_rows")
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:

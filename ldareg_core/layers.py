@@ -136,15 +136,16 @@ class TopicLinear(_TopicLayer):
 
 
 class TopicEmbedding(_TopicLayer):
-    """Stands in for `nn.Embedding` in front of your own LSTM, CNN or Transformer. Like words get like vectors.
+    """Stands in for `nn.Embedding` before your own LSTM, CNN or Transformer. Like words get like vectors.
 
         embedding = TopicEmbedding(topics, 64)
         ids = embedding.encode(texts)
         embedding.fit_prior(ids, labels)     # learn how far to trust the corpus
         loss = criterion(model(embedding(ids)), y) + embedding.penalty()
 
-    A word's id is its position in `topics.vocabulary`. For ids of your own, pass `topics.align(your_words)` and
-    your `padding_idx`; by default, padding is one more id after the words. Leave the layer out of weight decay.
+    A word's id is its position in `topics.vocabulary`. For ids of your own, pass `topics.align(your_words)`
+    and your `padding_idx`; by default, padding is one more id after the words. Leave the layer out of weight
+    decay.
     """
 
     def __init__(
@@ -167,7 +168,7 @@ class TopicEmbedding(_TopicLayer):
         self.bias.requires_grad_(False)  # an embedding has none
 
     def encode(self, texts: Any, max_length: int | None = None) -> Tensor:
-        """A row of ids per text, padded at the end. Unknown words, and those past `max_length`, are left out."""
+        """A row of ids per text, padded at the end. Unknown words and those past `max_length` go."""
         documents = self.topics.read(texts)
         if not documents.is_text:
             raise ValueError("An embedding reads words in order, so give it texts or token lists.")

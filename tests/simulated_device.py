@@ -1,7 +1,7 @@
 """A second torch device, "simulated", whose tensors keep their values on the CPU.
 
-Like a GPU, it refuses an operation that mixes devices. Like Apple's, it has no float64. It notes each operation for
-which a GPU would keep the CPU waiting. It says nothing of kernels or speed.
+Like a GPU, it refuses an operation that mixes devices. Like Apple's, it has no float64. It notes each
+operation for which a GPU would keep the CPU waiting. It says nothing of kernels or speed.
 
 Importing it changes torch for the whole process, so `test_devices.py` gives it a process of its own.
 """

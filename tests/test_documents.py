@@ -153,6 +153,11 @@ def test_a_texts_steps_add_up_to_its_bag(corpus, weighting):
     assert_allclose(steps.reshape(20, 7, -1).sum(axis=1), bag, atol=1e-6)
 
 
+def test_without_a_vocabulary_only_long_tokens_are_taken_for_texts():
+    assert read([["ICD9:401.9"], ["Heart Failure"]]).words == ["ICD9:401.9", "Heart Failure"]
+    assert read([["A text of five words"]]).words == ["a", "text", "of", "five", "words"]
+
+
 def test_a_single_known_token_is_not_taken_for_a_text():
     assert read([["low potassium"], ["Two words"]], ["low potassium"]).words == [
         "low potassium",

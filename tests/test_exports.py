@@ -7,6 +7,7 @@ import pytest
 from test_tables import rows, saved
 
 from ldareg_core import read_corpus, read_labelled
+from ldareg_core.io.tables import Reading, read_table
 
 TEXTS = [f"answer {letter} is somewhat long" for letter in "abcdefghijkl"]
 LABELS = ["tax", "app", "tax"] * 4
@@ -30,6 +31,7 @@ def labels_of(path, columns="label", **options):
         "Start Date,Tell us more,Area",
         ",Open-Ended Response,Response",
         "Beginn,Was fehlt Ihnen?,Worum geht es?",
+        ",Tell us more,Overall subject",
     ],
 )
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
@@ -44,7 +46,8 @@ def test_further_header_rows_are_not_data(tmp_path, more, suffix):
 
 
 @pytest.mark.parametrize(
-    "odd", [["Why is it so?", "txa"], ["Total", "tax"], ["total waste", "7"], ["ok", "tax?"]]
+    "odd",
+    [["Why is it so?", "txa"], ["Total", "tax"], ["total waste", "7"], ["ok", "tax?"], ["TOTAL 4471", "tax"]],
 )
 def test_an_odd_first_or_last_row_is_data(tmp_path, odd):
     line = f"NA,{','.join(odd)}\n"
@@ -56,7 +59,15 @@ def test_an_odd_first_or_last_row_is_data(tmp_path, odd):
 
 
 @pytest.mark.parametrize(
-    "footer", [",Total,12", "Total,,", "Yhteensä,,12", ",n = 12,12\nSource: our survey", ",合计,12"]
+    "footer",
+    [
+        ",Total,12",
+        ",Total number of responses received,12",
+        ",Mean,2.9",
+        "Yhteensä,,12",
+        ",n = 12,12\nSource: our survey",
+        ",合计,12",
+    ],
 )
 def test_a_count_under_a_table_is_not_data(tmp_path, footer):
     assert (
@@ -109,6 +120,8 @@ def test_ticks_in_any_words(tmp_path, yes, no, tick):
         ["{'c', 'a b'}", "{'c'}"],
         ['c("a b", "c")', "c"],
         ["[a b, c]", "[c]"],
+        ["[a b, c]", "c"],
+        ["[u'a b', b'c']", "['c', None]"],
         ['{"a b",c}', "{c}"],
         ["[np.str_('a b'), np.str_('c')]", "array(['c'], dtype='<U1')"],
         ["{'a b': 1.0, 'c': 1.0}", "{'a b': 0.0, 'c': 1.0}"],
@@ -124,6 +137,7 @@ def test_printed_lists_and_dicts_are_several_labels(tmp_path, cells):
     ("cells", "expected"),
     [
         (["[3 12]", "[3]"], [("12", "3"), ("3",)]),
+        (["[False  True]", "[True, True]"], [("label 2",), ("label 1", "label 2")]),
         (["[0. 1.]", "[1. 1.]"], [("label 2",), ("label 1", "label 2")]),
         (["{'a': 0, 'b': 0}", "{'a': 1, 'b': 0}"], [(), ("a",)]),
         *(
@@ -138,7 +152,8 @@ def test_other_brackets(tmp_path, cells, expected):
 
 
 @pytest.mark.parametrize(
-    "label", [{"a": 0.7, "b": 0.3}, [[0, 4, "PERSON"]], [{"name": "a"}], "[['a'], ['b']]"]
+    "label",
+    [{"a": 0.7, "b": 0.3}, [[0, 4, "PERSON"]], [{"name": "a"}], "[['a'], ['b']]", "('a', 0.9)", "{a=1, b=0}"],
 )
 def test_nested_labels_are_refused(tmp_path, label):
     with pytest.raises(ValueError, match="nested data"):
@@ -175,6 +190,62 @@ def test_stray_quotation_marks_with_no_label_to_go_by_are_refused(tmp_path):
     path = saved(tmp_path / "t.csv", "\n".join(["text", *TEXTS, '"Smart', *TEXTS, 'only 12"']))
     with pytest.raises(ValueError, match="line 14: a quotation mark joins 14 lines"):
         list(read_corpus(path))
+    assert [len(list(read_table(path, ["text"], Reading(quoting=each)))) for each in (False, True)] == [
+        26,
+        13,
+    ]
+
+
+@pytest.mark.parametrize("order", [["text", "label"], ["label", "text"], ["id", "text", "label"], ["text"]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I paid $1,200\nand it never came",
+        "On March 3, 2\n2,500 lost",
+        "Late, all:\n12, 13, 14 of them",
+        "Hi\nit is lost\nthanks\nBob",
+    ],
+)
+def test_a_cell_of_several_lines_stays_whole_beside_numbered_labels(tmp_path, order, text):
+    table = pd.DataFrame({"id": range(13), "text": [*TEXTS, text], "label": [1, 2] * 6 + [1]})
+    table[order].to_csv(tmp_path / "t.csv", index=False)
+    assert [cell for [cell] in read_table(tmp_path / "t.csv", ["text"])] == [*TEXTS, text]
+
+
+def test_columns_that_are_not_read_cost_no_row(tmp_path):
+    table = pd.DataFrame(
+        [["Unread", None], *CLEAN, ["Great app", "app"]], columns=["text", "label"], dtype=object
+    )
+    table.assign(note=["Is this sarcasm?", *["ok"] * 13], likes=[None, 1, 1, 1, *[0] * 9, 3]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert rows(tmp_path / "t.csv") == table.to_numpy().tolist()
+
+
+def test_subtotals_go_and_all_rows_keeps_them(tmp_path):
+    path = saved(
+        tmp_path / "t.csv", "text,label\n" + (lines("{text},{label}") + "Subtotal,12\n") * 2 + "Total,24"
+    )
+    assert rows(path) == CLEAN * 2
+    assert len(rows(path, all_rows=True)) == 27
+
+
+def test_a_json_record_with_a_list_of_authors_is_one_document(tmp_path):
+    record = {"text": TEXTS[0], "authors": [{"name": "Lee"}, {"name": "Kim"}]}
+    assert list(read_corpus(saved(tmp_path / "t.json", json.dumps(record)))) == TEXTS[:1]
+    with pytest.raises(ValueError, match="nested under 'row'"):
+        list(read_corpus(saved(tmp_path / "t.json", json.dumps({"rows": [{"n": 1, "row": record}]}))))
+
+
+def test_folders_of_tables_or_of_lines_are_not_a_document_per_file(tmp_path):
+    for label in ("app", "tax"):
+        (tmp_path / label).mkdir()
+        saved(tmp_path / label / "all.txt", "\n".join(TEXTS))
+    assert rows(tmp_path) == [[text, label] for label in ("app", "tax") for text in TEXTS]
+    for label in ("app", "tax"):
+        saved(tmp_path / label / "data.csv", "text,label\n" + lines("{text},{label}"))
+    with pytest.warns(match="only the 2 tables"):
+        assert rows(tmp_path) == CLEAN * 2
 
 
 @pytest.mark.filterwarnings("ignore:.*spilled")

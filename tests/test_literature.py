@@ -109,7 +109,7 @@ EXPORTS = {
     "a.ris": "Provider: a database\n\nTY  - JOUR\n\nAU  - Lee, A\nT1  - On gout.\nAB  - It hurts\na lot.\n"
     "AB  - It passes.\nN1  - ASReview_relevant\nER  - \n\nTY  - JOUR\nTI  - No abstract.\n",
     "savedrecs.txt": "FN Web of Science\nVR 1.0\nPT J\nAU Lee, A\n   Kim, B\nTI On\n   gout.\n"
-    "AB It hurts a lot. It passes.\nCR A cited work\nER\n\nPT J\nTI No abstract.\nER\n\nEF",
+    "AB It hurts a lot. It passes.\nCR A cited work\nC3 A\n   place\nER\n\nPT J\nTI No abstract.\nER\n\nEF",
     "a.nbib": "\nPMID- 1\nTI  - On gout.\nAB  - It hurts\n      a lot. It passes.\nFAU - Lee, A\n\n"
     "PMID- 2\nTI  - No abstract.\n",
     "abstract-gout-set.txt": "1. J Ex. 2020 Jan;1(2):3-4. doi: \n10.1/x.\n\nOn gout.\n\n"
@@ -117,6 +117,8 @@ EXPORTS = {
     "Comment in\n    J Ex. 2021;2:1.\n\n"
     "It hurts \na lot.\nIt passes.\n\n© 2020 The Authors.\n\nDOI: 10.1/x\nPMID: 1 [Indexed for MEDLINE]\n\n"
     "Conflict of interest statement: None.\n\n\n2. J Ex. 1999;1:1.\n\nNo abstract.\n\nLee A.\n\nPMID: 2\n",
+    "wos.tsv": f"AU\tTI\tAB\tCR\nLee\tOn gout.\tIt hurts a lot. It passes.\t{'Cited. ' * 20}\n"
+    "Kim\tNo abstract.\t\t\n",
     "scopus.csv": "Authors,Title,Abstract,References\n"
     f"Lee A,On gout.,It hurts a lot. It passes.,{'A cited work. ' * 9}\nLee A,No abstract.,,\n",
 }
@@ -127,12 +129,23 @@ EXPORTS = {
 def test_an_export_gives_each_articles_title_and_abstract(tmp_path, name, newline):
     (tmp_path / name).write_text("\ufeff" + EXPORTS[name], encoding="utf-8", newline=newline)
     assert list(read_corpus(tmp_path / name)) == ARTICLES
-    if name != "scopus.csv":
+    if not name.endswith("sv"):
         table = read_labelled(tmp_path / name)
         assert table["text"].tolist() == ARTICLES
         assert table["label"].tolist() == ["relevant" if name == "a.ris" else None, None]
         (tmp_path / "more.txt").write_text(EXPORTS[name], encoding="utf-8")
         assert list(read_corpus(tmp_path)) == ARTICLES * 2
+
+
+def test_what_only_resembles_an_export_is_read_whole(tmp_path):
+    paper = "J Ex. 2020;1:1.\n\nOn gout.\n\nPMID: 123\n\nThe body of the paper."
+    (tmp_path / "a.txt").write_text(paper)
+    (tmp_path / "b.csv").write_text(
+        f"author,title,abstract,article_body\nLee,On flu.,Short.,{'Long. ' * 5}\n"
+    )
+    (tmp_path / "refs.bib").write_text("@article{lee,\n title={Gout}}")
+    with pytest.warns(match=r"\(.bib\)"):
+        assert list(read_corpus(tmp_path)) == [paper, "Long. " * 5]
 
 
 def test_pubmeds_csv_gives_the_titles(tmp_path):

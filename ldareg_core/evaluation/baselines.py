@@ -1,4 +1,4 @@
-"""The baseline of every comparison, TF-IDF with a linear model; and any other estimator, on the same terms."""
+"""The baseline of every comparison, TF-IDF with a linear model; and any other estimator."""
 
 from functools import partial
 from typing import Any

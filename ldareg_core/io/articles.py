@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from html.entities import name2codepoint
+from pathlib import Path
 from xml.etree import ElementTree
 
 from ldareg_core.io.files import File
@@ -31,7 +32,7 @@ class XmlArticles:
     """
 
     def __init__(self) -> None:
-        self._pubmed: list[File] = []
+        self._pubmed: dict[str, Iterable[tuple[str | None, str]]] = {}
         self._pmids: set[str] = set()
         self._errors: list[ValueError] = []
         self._n_read = 0
@@ -41,17 +42,20 @@ class XmlArticles:
         with self._surviving(), closing(_records(file)) as records:
             for pmid, text in records:
                 if pmid:
-                    self._pubmed.append(file)
+                    # An archive is slow to go back in, so its files are read now.
+                    is_loose = Path(file.name).is_file()
+                    self._pubmed[file.name] = _records(file) if is_loose else [(pmid, text), *records]
                     return
                 self._n_read += 1
                 yield text
 
     def read_pubmed(self) -> Iterator[str]:
         """The last file first, since PubMed's update files revise and delete the records of earlier ones."""
-        files, self._pubmed = sorted(self._pubmed, key=lambda file: file.name, reverse=True), []
-        for file in files:
+        for name in sorted(self._pubmed, reverse=True):
             with self._surviving():
-                latest = {pmid or f"{file.name} {n}": text for n, (pmid, text) in enumerate(_records(file))}
+                latest = {
+                    pmid or f"{name} {n}": text for n, (pmid, text) in enumerate(self._pubmed.pop(name))
+                }
                 self._n_read += len(latest)
                 yield from (text for pmid, text in latest.items() if pmid not in self._pmids)
                 self._pmids.update(latest)
@@ -130,7 +134,7 @@ def _paragraphs(element: ElementTree.Element) -> Iterator[str]:
 def _prose(element: ElementTree.Element) -> str:
     is_left_out, gap = _role(element.tag)
     if is_left_out:
-        return gap
+        return " " if (element.tail or "")[:1].isalpha() else gap
     return gap + (element.text or "") + "".join(_prose(child) + (child.tail or "") for child in element) + gap
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-SUFFIXES = (".ris", ".nbib", ".medline", ".ciw", ".bib", ".enw")
+SUFFIXES = (".ris", ".nbib", ".medline", ".ciw")
 HEAD = 200_000  # characters by which a format is told; a list of authors can be long
 
 Record = dict[str, Any]
@@ -38,7 +38,7 @@ def citation_parser(head: str, name: str) -> Parser | None:
         return partial(_tagged, name=name, is_ris=False)
     if re.match(r"\s*PMID- ?\d", top):
         return _medline
-    if re.match(r"\s*(1\. |.*\. (19|20)\d\d[ ;.])", top) and "\n\n" in top and _PMID.search(head):
+    if _is_pubmed_text(head):
         return _pubmed_text
     for kind, pattern in _UNREAD.items():
         if re.match(pattern, top):
@@ -48,11 +48,22 @@ def citation_parser(head: str, name: str) -> Parser | None:
     return None
 
 
+def _is_pubmed_text(head: str) -> bool:
+    """A record has a year near its start, and its PMID at its end."""
+    if not (found := _PMID.search(head)):
+        return False
+    paragraphs = re.split(r"\n\s*\n", head[: found.start()].strip())
+    is_dated = any(re.search(r"[.;]\s(19|20)\d\d[\s;.]", each) for each in paragraphs[:3])
+    ends_there = re.match(r"[^\n]*\s*(\Z|(?<=\n)(\d+\. |Conflict of interest))", head[found.end() :])
+    return len(paragraphs) > 1 and is_dated and bool(ends_there)
+
+
 def _tagged(lines: Iterable[str], name: str, is_ris: bool) -> Iterator[Record]:
     from rispy import RisParser, WokParser
 
     kind = RisParser if is_ris else WokParser
-    parser = kind(list_tags=[*kind.DEFAULT_LIST_TAGS, "AB", "N2"])  # or it keeps one paragraph of several
+    # As lists, or rispy would keep one paragraph of several.
+    parser = kind(list_tags=[*kind.DEFAULT_LIST_TAGS, "AB", "N2"], skip_unknown_tags=True)
     for record in _split(filter(str.strip, lines), "TY  -" if is_ris else "PT "):
         try:
             # One at a time, and each with an end: rispy silently loses a record that lacks its own.
@@ -61,7 +72,6 @@ def _tagged(lines: Iterable[str], name: str, is_ris: bool) -> Iterator[Record]:
             raise ValueError(
                 f"{name} has a damaged record, which starts with {record[0].strip()!r}."
             ) from None
-        fields.pop("unknown_tag", None)
         title = fields.get("title") or fields.get("primary_title") or fields.get("document_title", "")
         abstract = " ".join(fields.get("abstract") or fields.get("notes_abstract", []))
         screened = re.search(r"ASReview_((ir)?relevant)", " ".join(fields.get("notes", [])))

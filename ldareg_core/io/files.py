@@ -12,14 +12,15 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from ldareg_core.storage import StrPath
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
+_KEPT = 2**26  # bytes
 _DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 # Hidden files, what macOS and Office leave behind, a data set's papers, and PubMed's and PMC's lists.
 _CLUTTER = re.compile(
@@ -106,7 +107,15 @@ def open_archive(file: File) -> Iterator[list[File]]:
             with tarfile.open(fileobj=raw) as tar:
                 # In the archive's own order, since a compressed stream is slow to go back in.
                 members = [member for member in tar if member.isfile()]
-                yield _files(file.name, [(each.name, partial(tar.extractfile, each)) for each in members])
+                last_read = lru_cache(maxsize=1)(
+                    lambda member: cast(IO[bytes], tar.extractfile(member)).read()
+                )
+
+                def open_member(member: tarfile.TarInfo) -> Any:
+                    """A table is opened several times, which must not go back in that stream."""
+                    return tar.extractfile(member) if member.size > _KEPT else io.BytesIO(last_read(member))
+
+                yield _files(file.name, [(each.name, partial(open_member, each)) for each in members])
 
 
 def _files(parent: str, members: Sequence[tuple[str, Callable[[], Any]]]) -> list[File]:

@@ -128,11 +128,15 @@ def json_records(file: File, encoding: str, wanted: Sequence[str]) -> Iterator[t
 
 
 def _unwrapped(whole: dict[str, Any], file: File, wanted: Sequence[str]) -> Any:
-    if any(
-        isinstance(value, str) and normalize(key) in map(normalize, wanted) for key, value in whole.items()
+    lists = dict(_lists_of_records(whole))
+    # One record by itself may hold a list too, such as its authors.
+    own = {normalize(key): len(value) for key, value in whole.items() if isinstance(value, str)}
+    inner = (len(str(value)) for records in lists.values() for value in records[0].values())
+    if own.keys() & map(normalize, wanted or ["text"]) or (
+        not wanted and max(own.values(), default=0) > 5 * max(inner, default=0)
     ):
         return whole
-    if len(lists := dict(_lists_of_records(whole))) > 1:
+    if len(lists) > 1:
         raise ValueError(
             f"{file.name} holds several lists of records: {', '.join(lists)}. Save each as a file."
         )

@@ -10,7 +10,14 @@ from ldareg_core.io.formats import normalize
 _MAX_TITLE_ROWS = 50
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _USUAL_NAME = re.compile(
-    r"(\w+_)?(id|text|label|class|category|target|review|sentence|comment|message|document|abstract|body|title)s?"
+    r"(\w+_)?(id|text|label|class|category|target|review|sentence|comment|message|document|abstract|body|title"
+    r"|feedback|response|answer)s?"
+)
+# With Web of Science's two-letter names.
+_AUTHORS, _TITLE = re.compile(r"authors?( (full )?names)?|au"), re.compile(r"(article |document )?title|ti")
+_ABSTRACT = re.compile(r"abstract( note)?|ab")
+_ABOUT_AN_ARTICLE = re.compile(
+    r"author|referenc|citation|affiliat|address|source|journal|url|link|^(a[uf]|c[r1])$"
 )
 
 
@@ -42,6 +49,8 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     cells, stands_out = [normalize(cell) for cell in row], False
     if sum(bool(_USUAL_NAME.fullmatch(cell)) for cell in cells) >= min(2, _n_filled(row)):
         return True
+    if any(map(_AUTHORS.fullmatch, cells)) and any(map(_TITLE.fullmatch, cells)):
+        return True
     for position, cell in enumerate(cells):
         column = [
             normalize(other[position]) for other in below if position < len(other) and other[position].strip()
@@ -64,18 +73,13 @@ def names_a_column(row: Row) -> bool:
     return any(map(_USUAL_NAME.fullmatch, cells)) and all(len(cell.split()) <= 3 for cell in cells)
 
 
-def article_columns(header: Row) -> list[int]:
-    """In a list of articles, the title and abstract. The authors or references would have the most text."""
+def article_columns(header: Row, longest: int) -> list[int]:
+    """In a list of articles, the title and abstract. Its `longest` column may be the authors."""
     names = [normalize(name) for name in header]
-    has_authors = any(re.fullmatch(r"authors?( (full )?names)?", name) for name in names)
-    found = [
-        n
-        for n, name in enumerate(names)
-        if re.fullmatch(r"(article |document )?title|abstract( note)?", name)
-    ]
-    is_articles = has_authors and not {"pmid", "doi", "abstract", "abstract note"}.isdisjoint(names)
-    is_articles &= {"text", "body", "full text", "content"}.isdisjoint(names)
-    return sorted(found, key=lambda n: "title" not in names[n]) if is_articles else []
+    if not any(map(_AUTHORS.fullmatch, names)) or longest >= len(names):
+        return []
+    found = [n for pattern in (_TITLE, _ABSTRACT) for n, name in enumerate(names) if pattern.fullmatch(name)]
+    return found if longest in found or _ABOUT_AN_ARTICLE.search(names[longest]) else []
 
 
 def tabularity(rows: Sequence[Row], may_be_one_column: bool) -> float:

@@ -40,7 +40,7 @@ def read_labelled(
         missing_label: a label that stands for a blank, such as R's "NA", or "[]" for an empty list.
         none_label: one that says that no label applies, such as "none" or "[]".
         tick: what a tick looks like, if that is not clear; "" if the columns hold a label each.
-        reading: `encoding`, `separator`, `header` and `sheet`, where the file leaves them open.
+        reading: `encoding`, `separator`, `header`, `sheet`, `quoting` and `all_rows`, as on the command line.
     """
     label_columns = [label] if isinstance(label, str | int) else list(label)
     extras = {name: column for name, column in {"group": group, "id": id}.items() if column is not None}

@@ -13,7 +13,7 @@ NONE_APPLY = as_text([])  # told from any other empty list by its identity
 
 _NUMPY = re.compile(r"np\.\w+\(([^()]*)\)|^(?:array|frozenset)\((.*?)(?:,\s*dtype=.*)?\)$", re.DOTALL)
 _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|list)?\((.*)\)|(?:set\(|character\(0)()\)", re.DOTALL)
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_QUOTED = re.compile(r"""(?:\b[ub](?=['"]))?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 _NUMBERS = re.compile(r"[\d\s,.+-]*")
 _HALF_OPEN = re.compile(r"\(.*,.*\]|\[.*,.*\)")
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -30,9 +30,14 @@ def unprint(cells: Collection[str]) -> dict[str, str]:
     # "[deleted]" and the ranges "[0,5]" and "(5,9]" are labels, so items without quotes need company.
     has_ranges = any(map(_HALF_OPEN.fullmatch, plain.values()))
     are_all_lists = len(insides) == sum(map(bool, plain.values())) and any("," in i for i in insides.values())
+    has_bare_lists = not has_ranges and any(plain[cell][0] == "[" and "," in i for cell, i in insides.items())
     found = {}
     for cell, inside in insides.items():
-        rest, text = _QUOTED.sub("", inside), plain[cell]
+        text, rest = plain[cell], _QUOTED.sub("", inside)
+        if rest != inside:
+            rest = re.sub(r"\b(None|nan|null|NA)\b", "", rest)  # a gap in a list of names
+        elif re.fullmatch(r"((True|False|true|false)[\s,]*)+", inside):
+            inside = rest = re.sub("(?i)false", "0", re.sub("(?i)true", "1", inside))
         if text.startswith("{") and ":" in rest and rest != inside:
             found[cell] = _from_dict(text)
         elif (
@@ -44,7 +49,9 @@ def unprint(cells: Collection[str]) -> dict[str, str]:
             raise unreadable(cell)
         elif _NUMBERS.fullmatch(inside) and not has_ranges and (text[0] != "(" or "," in inside):
             found[cell] = as_text([re.sub(r"\.0*$", "", item) for item in re.findall(r"[^\s,]+", inside)])
-        elif are_all_lists or rest != inside:
+        elif "=" in rest or (rest != inside and re.fullmatch(r"[\s,]*\d*\.\d+[\s,.\d]*", rest)):
+            raise unreadable(cell)  # names with their scores
+        elif are_all_lists or rest != inside or (text[0] == "[" and has_bare_lists):
             found[cell] = as_text([item.strip().strip("'\"") for item in inside.split(",")])
     return found
 

@@ -26,6 +26,8 @@ class Reading:
     separator: str | None = None
     header: bool | None = None
     sheet: str | None = None
+    quoting: bool | None = None  # whether quotation marks enclose cells
+    all_rows: bool = False  # also those that look like more of the header, or totals
     is_private: bool = False  # then no message quotes a cell
     is_corpus: bool = False  # then a first row that may be a header is not worth a question
 
@@ -44,9 +46,10 @@ def read_table(
     """
     with open_files(source) as files:
         reading = reading or Reading()
-        if set(columns) <= {"text", "label", "id"} and (
-            rows := plain.class_folder_rows(files, reading.encoding)
-        ):
+        may_be_folders = set(columns) <= {"text", "label", "id"} and not any(
+            f.suffix in TABLES for f in files
+        )
+        if may_be_folders and (rows := plain.class_folder_rows(files, reading.encoding, "label" in columns)):
             if layouts is not None:
                 layouts.append(Layout(list(map(str, columns))))
             yield from ([row[str(column)] for column in columns] for row in rows)
@@ -91,9 +94,18 @@ def file_rows(
         raise ValueError(f"{file.name} is empty.")
     first_rows = [row for _, row in sample]
     header, start = _find_header(file, first_rows, names, reading, is_keyed)
-    if header and not is_keyed and (n_extra := margins.n_extra_headers(header, first_rows[start:])):
-        start += n_extra
-        warnings.warn(f"{file.name}: the header seems to go on to line {sample[start - 1][0]}.", stacklevel=2)
+    has_margins = not (is_keyed or reading.all_rows)
+    if header and has_margins:
+        wanted = {normalize(name) for name in names}
+        asked = {
+            n
+            for n, name in enumerate(header)
+            if normalize(name) in wanted or n + 1 in columns or None in columns
+        }
+        for line, _ in sample[
+            start : (start := start + margins.n_extra_headers(header, first_rows[start:], asked))
+        ]:
+            _note_left_out(file, "part of the header", line)
     body, repeated = first_rows[start:], list(map(normalize, header))
     if (
         header
@@ -104,18 +116,19 @@ def file_rows(
     width = _width(header, body, columns, separator)
     places: list[int | None] = [_place(file, column, header, body, width) for column in columns]
     if columns == [None]:
-        places = list(headers.article_columns(header)) or places
+        places = list(headers.article_columns(header, places[0] or 0)) or places
     layout.titles = [header[n].strip() if header else str(n + 1) for n in places if n is not None]
     keys = [normalize(name).replace(" ", "_") for name in header]
     places += [next((keys.index(name) for name in aliases if name in keys), None) for aliases in optional]
     if layouts is not None:
         layouts.append(layout)
 
-    def on_totals(line: int) -> None:
-        warnings.warn(f"{file.name}: left out the totals from line {line} on.", stacklevel=2)
-
     n_spilled, data = 0, _without_repeats(chain(sample[start:], numbered), repeated)
-    for line, row in data if is_keyed or width < 2 else margins.without_totals(data, body, on_totals):
+    if has_margins and width > 1:
+        data = margins.without_totals(
+            data, body, places, partial(_note_left_out, file, "totals, or a note on them")
+        )
+    for line, row in data:
         if separator and len(row) > width and any(map(str.strip, row[width:])):
             if places[0] != width - 1:
                 raise ValueError(
@@ -129,6 +142,10 @@ def file_rows(
         warnings.warn(
             f"{n_spilled} texts had spilled into unnamed columns, and were joined again.", stacklevel=2
         )
+
+
+def _note_left_out(file: File, what: str, line: int) -> None:
+    warnings.warn(f"{file.name}: left out line {line} as {what}. To keep it, pass --all-rows.", stacklevel=3)
 
 
 def _without_repeats(numbered: Rows, header: Row) -> Rows:
@@ -203,7 +220,7 @@ def _open(file: File, columns: Sequence[Column], names: Sequence[str], reading: 
     separator = reading.separator or choose_separator(file, reading.encoding, merit)
     if len(separator := separator.replace("\\t", "\t")) != 1:
         raise ValueError(f"--separator takes one character, got {separator!r}.")
-    return delimited_rows(file, reading.encoding, separator), separator
+    return delimited_rows(file, reading.encoding, separator, reading.quoting), separator
 
 
 def _choose_sheet(file: File, names: Sequence[str], reading: Reading) -> list[Row]:
@@ -252,7 +269,15 @@ def _find_header(
 
 def _place(file: File, column: Column, header: Row, body: list[Row], width: int) -> int:
     if column is None:
-        return max(range(width), key=lambda n: sum(len(row[n]) for row in body if n < len(row)))
+        longest = max(range(width), key=lambda n: sum(len(row[n]) for row in body if n < len(row)))
+        if header and body and all(row[longest].startswith('{"') for row in body if longest < len(row)):
+            if "text" in header:
+                return header.index("text")
+            raise ValueError(
+                f"Most of {file.name} is nested under {header[longest]!r}. "
+                "Save those records as a list of their own, or name the column with --corpus-text."
+            )
+        return longest
     if isinstance(column, int):
         if not 1 <= column <= max(width, len(header)):
             raise ValueError(f"{file.name} has no column {column}: positions run from 1 to {width}.")

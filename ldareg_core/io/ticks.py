@@ -26,9 +26,10 @@ def tick_marks(rows: Sequence[Sequence[str]], tick: str | None) -> set[str] | No
     """The cells, normalised, that count as a tick. None if the cells hold labels."""
     counts = Counter(normalize(cell) for row in rows for cell in row if cell.strip())
     if tick is not None:
-        if tick and normalize(tick) not in counts:
+        ticks = {cell for cell in counts if cell.removesuffix(".0") == normalize(tick).removesuffix(".0")}
+        if tick and not ticks:
             raise ValueError(f"--tick {tick} is in no label column. They hold {_listed(counts)}.")
-        return {normalize(tick)} if tick else None
+        return ticks or None
     marks = _CHECKS if _CHECKS & set(counts) else _CROSSES
     ticks = {cell for cell in counts if cell in marks or _YES.fullmatch(cell)}
     stray = Counter(
@@ -49,7 +50,8 @@ def tick_marks(rows: Sequence[Sequence[str]], tick: str | None) -> set[str] | No
     answered = [filled for row in rows if (filled := [normalize(cell) for cell in row if cell.strip()])]
     is_full = counts.total() > 0.8 * len(answered) * len(rows[0])
     n_repeating = sum(len(set(row)) < len(row) for row in answered)
-    if is_full and (len(counts) == 2 or (len(counts) <= 5 and 4 * n_repeating > len(answered))):
+    repeats = n_repeating > 1 and n_repeating > len(answered) / (10 if len(counts) == 2 else 4)
+    if (is_full and len(counts) == 2) or (repeats and len(counts) <= 5):
         raise ValueError(f"Are {_listed(counts)} in the label columns ticks or labels? {_ADVICE}")
     return None
 

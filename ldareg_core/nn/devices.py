@@ -23,7 +23,7 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Sets aside the caller's autocast, inference mode and default device, which would change or break our work."""
+    """Sets aside the caller's autocast, inference mode and default device, which would upset our work."""
     with (
         sharing_cores(),
         torch.inference_mode(False),

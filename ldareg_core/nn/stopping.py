@@ -97,7 +97,7 @@ class Stopper:
 
 
 def stop_early(folds: Sequence[Fold], limits: Limits, calibrated: bool = False) -> Fitted:
-    """Train until the validation loss stalls. Returns the first fold's network as it was at the best epoch."""
+    """Train until the validation loss stalls. Returns the first fold's network, as at its best epoch."""
     stopper = Stopper(folds, limits, calibrated)
     while stopper.goes_on(float(np.mean([fold.trainer.run_epoch() for fold in folds]))):
         pass

@@ -23,7 +23,7 @@ PAPER_EPOCHS = 600
 
 
 class Prior:
-    """A penalty on the first layer's weights. Subclass it, and write `penalty`; `start` and `step` are optional.
+    """A penalty on the first layer's weights. Subclass it and write `penalty`; the rest is optional.
 
         class GroupLasso(Prior):
             strength = 1e-4
@@ -40,7 +40,8 @@ class Prior:
         weight: W, with a row per neuron and a column per word.
         phi: Φ, with a row per topic and the same columns, on the same device. No word's probability is zero.
         vocabulary, topics: the words of those columns, and the classifier's `Topics`.
-        n_samples, n_outputs: N, the texts that are trained on, and C, the terms that the loss averages per text.
+        n_samples, n_outputs: N, the texts that are trained on, and C, the terms that the loss averages per
+            text.
     """
 
     # The classifier takes these where its own are None.
@@ -67,7 +68,7 @@ class Prior:
             setattr(self, name, value)
 
     def start(self) -> None:
-        """Called once, before training. Tensors set here follow the weights' device; an `nn.Parameter` is trained."""
+        """Called before training. Tensors set here go to the weights' device; an `nn.Parameter` is trained."""
 
     def penalty(self) -> Tensor:
         """One number, which is added to each batch's mean loss."""
@@ -101,8 +102,8 @@ class Prior:
         settings = (f"{name}={value!r}" for name, value in vars(self).items() if np.isscalar(value))
         return f"{type(self).__name__}({', '.join(settings)})"
 
-    # The rest is for priors that change how the network is built or trained. A prior whose penalty is only L1 and
-    # L2 rates can also have a method `fast_form`: see `FastForm`.
+    # The rest is for priors that change how the network is built or trained. A prior whose penalty is only L1
+    # and L2 rates can also have a method `fast_form`: see `FastForm`.
 
     def check(self, has_topics: bool) -> None:
         """Raise if the settings cannot work, before any work is done."""

@@ -1,7 +1,8 @@
 """The default prior, under which words that keep the same company have like weights.
 
-The first layer is W = R + AΨᵀ. Ψ describes each word by its topics and vectors, A holds each neuron's loadings on
-those, and R what is particular to a word. R and A have Gaussian priors, whose variances are learned.
+The first layer is W = R + AΨᵀ. Ψ describes each word by its topics and vectors, A holds each neuron's
+loadings on those, and R what is particular to a word. R and A have Gaussian priors, whose variances are
+learned.
 """
 
 from collections.abc import Collection, Mapping

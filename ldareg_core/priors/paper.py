@@ -1,7 +1,7 @@
 """LDA-Reg as published (Yang et al. 2021): Eq. 2 to 10, and Algorithm 1's schedule for them.
 
-Each of I neurons is read as a document over the J words, in which |W_ij| says how often word j occurs. The neuron
-has a mixture θ of the K topics in Φ, and pays little for the words that its topics make likely.
+Each of I neurons is read as a document over the J words, in which |W_ij| says how often word j occurs. The
+neuron has a mixture θ of the K topics in Φ, and pays little for the words that its topics make likely.
 """
 
 import torch
@@ -19,7 +19,8 @@ class PaperPrior(Prior):
     Attributes:
         strength: λ.
         alpha: the paper's α. The Dirichlet prior of a neuron's θ has the parameter 1 + α/K.
-        em_interval, warmup_epochs: I_EM and E. EM runs at every step of the first E epochs, then every I_EM steps.
+        em_interval, warmup_epochs: I_EM and E. EM runs at every step of the first E epochs, then every I_EM
+            steps.
         theta, probabilities, rates: Θ (I×K), P (I×J) and each weight's L1 rate, during training.
     """
 

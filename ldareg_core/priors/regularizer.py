@@ -17,14 +17,14 @@ from ldareg_core.priors.paper import PaperPrior
 
 
 class LDARegularizer(PaperPrior):
-    """LDA-Reg for one weight matrix, in your own training loop. It follows the weight across devices and dtypes.
+    """LDA-Reg for one weight matrix in your own training loop, which it follows across devices and dtypes.
 
         (loss + reg.penalty()).backward(); optimizer.step(); reg.step()
 
     Args:
         weight: W, the input weights. Leave it out of the optimiser's weight decay.
-        phi: Φ, with a row per topic and a column for each of the weight's features, in their order. A column of
-            zeros marks a feature that the corpus lacks: it is smoothed, and listed in `missing_features`.
+        phi: Φ, with a row per topic and a column for each of the weight's features, in their order. A column
+            of zeros marks a feature that the corpus lacks: it is smoothed, and listed in `missing_features`.
         strength: λ.
         alpha: the paper's α; the Dirichlet parameter is 1 + α/K.
         n_samples: N, the number of training samples.

@@ -16,7 +16,7 @@ _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "pureli
 
 
 def fingerprint(value: Any) -> Any:
-    """A hash of an object that covers the user's own code: its class's methods, and the globals that those use.
+    """A hash that covers the user's own code in an object: its class's methods, and the globals they use.
 
     A pickle would hold only the class's name, which stays the same when its cell is edited.
     """

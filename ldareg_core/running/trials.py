@@ -19,7 +19,8 @@ def run_trials(
 ) -> list[Any]:
     """`trial(*each)` for each tuple, in order. A failure is raised only once all the others have run.
 
-    Trials that train on a GPU `device` take turns in this process, since each process would claim its own memory there.
+    Trials that train on a GPU `device` take turns in this process, since each process would claim its own
+    memory there.
     """
     n_jobs = n_jobs if resolve_device(device).type == "cpu" else 1
     cache_folder()  # settled before the workers start

@@ -1,4 +1,4 @@
-"""What a study's `dataset` and `corpus` can name: one of ours, a user's table of texts, or patient records."""
+"""What a study's `dataset` and `corpus` can name: one of ours, a user's table, or patient records."""
 
 import warnings
 from contextlib import suppress

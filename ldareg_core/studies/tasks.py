@@ -34,7 +34,8 @@ def load_task(name: str, corpus_size: int | None = None, corpus: str = "") -> Ta
     Args:
         name: one of `TASKS`; the path of a table with the columns text and label; or patient records.
         corpus_size: keeps a random part of the corpus.
-        corpus: a named corpus, or a path for `read_corpus`. By default the task's own, or else the table's texts.
+        corpus: a named corpus, or a path for `read_corpus`. By default the task's own, or else the table's
+            texts.
     """
     own = [each for each in datasets_of(name, corpus=corpus) if is_path(each)]
     return _load_task(name, corpus_size, corpus, tuple(map(dataset_hash, own)))

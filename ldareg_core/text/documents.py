@@ -211,7 +211,7 @@ def read_documents(
     n_missing, n_tokens, sequences = 0, 0, []
     items = iter(text_column(data))
     while chunk := list(islice(items, _CHUNK)):
-        chunk = _without_cells(chunk, known or vocabulary)
+        chunk = _without_cells(chunk, tokenizer, known or vocabulary)
         missing = list(map(_is_missing, chunk))
         n_missing += sum(missing)
         part = _read_chunk(
@@ -239,16 +239,22 @@ def _is_missing(item: Any) -> bool:
     return not isinstance(item, str) and pd.api.types.is_scalar(item) and pd.isna(item)
 
 
-def _without_cells(items: list[Any], words: Collection[str] | None) -> list[Any]:
+def _without_cells(items: list[Any], tokenizer: TokenizerLike, words: Collection[str] | None) -> list[Any]:
     """A table as nested lists, such as [[text], [text]], looks like token lists, each of one long token."""
     if not all(isinstance(item, list | tuple | np.ndarray) and len(item) == len(items[0]) for item in items):
         return items
     known = words if isinstance(words, Mapping) else set(words or ())
+    if (
+        len(items[0]) == 1
+        and not known
+        and np.median([len(list(tokenizer(str(item[0])))) for item in items[:50]]) < 4
+    ):
+        return items  # with no words to go by, only longer ones are surely texts
     if len(items[0]) == 1:
         return [item if isinstance(item[0], str) and item[0] in known else _cell(item) for item in items]
     with_prose = sum(any(isinstance(cell, str) and cell.count(" ") > 2 for cell in item) for item in items)
     # Tokens hold spaces too, where they are the names of events.
-    if known and 2 * with_prose > len(items) and not any(" " in word for word in known):
+    if (known or len(items) > 9) and 2 * with_prose > len(items) and not any(" " in word for word in known):
         raise ValueError(
             f"Got a table with {len(items[0])} columns. Pass only the column that holds the text."
         )

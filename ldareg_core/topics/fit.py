@@ -54,8 +54,8 @@ def fit_topics(
         tokenizer: a `Tokenizer`, or any function from a text to its tokens.
         n_iter: sweeps or passes over the corpus: 200, 200, 5, 20 or 40 for those back ends.
         thin: sample down the commonest words, so that no stop list is needed in any language.
-        vectors: whether to learn word vectors too, which the default prior uses beside the topics. Pass your own
-            to have those as well, under the name "pretrained": see `Topics.with_knowledge`.
+        vectors: whether to learn word vectors too, which the default prior uses beside the topics. Pass your
+            own to have those as well, under the name "pretrained": see `Topics.with_knowledge`.
         n_jobs: cores to use, -1 for all. It never changes the result.
     """
     check_choice("backend", backend, BACKENDS)

@@ -247,9 +247,10 @@ class Topics:
     def with_knowledge(self, *, max_new_words: int = MAX_NEW_WORDS, **sources: Any) -> "Topics":
         """These topics, with your own knowledge about words beside them, such as `glove=vectors`.
 
-        A source maps each word to a vector, a number, a group's name, or a list of groups. It is a dict, a pandas
-        Series or DataFrame indexed by word, or gensim's `KeyedVectors`. A set of words is one group, and an array
-        has a row for each word of the vocabulary. The classifier learns how far to trust each source.
+        A source maps each word to a vector, a number, a group's name, or a list of groups. It is a dict, a
+        pandas Series or DataFrame indexed by word, or gensim's `KeyedVectors`. A set of words is one group,
+        and an array has a row for each word of the vocabulary. The classifier learns how far to trust each
+        source.
 
         Words that the corpus lacks join the vocabulary, up to the first `max_new_words`.
         """
@@ -284,7 +285,7 @@ class Topics:
         return replace(self, phi=phi, vocabulary=words, knowledge=knowledge, **changes)
 
     def shuffled(self, random_state: int | None = None) -> "Topics":
-        """The control: each word gets another word's topics and all that is known of it, but its frequency."""
+        """The control: each word gets another word's topics and knowledge, and keeps its own frequencies."""
         order = np.arange(len(self.vocabulary))
         order[self.in_corpus] = make_rng(random_state).permutation(order[self.in_corpus])
         knowledge = self._knowledge_of(make_rng(random_state).permutation(len(order)))

@@ -115,7 +115,7 @@ def _rows(source: StrPath, text: Column, id: Column, reading: Reading) -> Iterat
     with open_files(source) as files:
         is_plain = text is None and id is None and reading == Reading(reading.encoding)
         is_text = files and all(plain.TEXT.fullmatch(file.suffix) for file in files)
-        if is_plain and is_text and not plain.is_table(files[0], reading.encoding):
+        if is_plain and is_text and not plain.is_table(files[0], reading.encoding, len(files) == 1):
             for file in files:
                 with file.text(reading.encoding) as stream:
                     if file.name == str(source):

@@ -1,4 +1,4 @@
-"""The LSTM's recurrence for a CPU, with its backward pass written out. torch's own takes three times as long."""
+"""The LSTM's recurrence for a CPU, where torch's own takes three times as long. The gradient is by hand."""
 
 from typing import Any
 

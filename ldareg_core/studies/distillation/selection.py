@@ -56,7 +56,7 @@ class Selection:
 
 
 def select(name: str, corpus: str = "") -> Selection:
-    """One of `SELECTIONS`, or a user's table. The texts of `corpus` join the training part, without labels."""
+    """One of `SELECTIONS`, or a user's table. The texts of `corpus` join its training texts."""
     return _select(name, corpus, tuple(map(dataset_hash, sources_of([name], corpus))))
 
 
@@ -70,7 +70,7 @@ def sources_of(names: Sequence[str], corpus: str = "") -> list[str]:
 
 
 def _texts(name: str, corpus: str) -> pd.DataFrame:
-    """With the columns text, label and part: "train", "test" or "corpus". Each labelled text has one label."""
+    """With the columns text, label and part: "train", "test" or "corpus". A text has at most one label."""
     if name in SELECTIONS:
         table, more = load_dataset(SELECTIONS[name].dataset), corpus_texts(corpus) if corpus else []
         if name == "demo":

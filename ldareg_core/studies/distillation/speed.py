@@ -39,7 +39,7 @@ def measure(chosen: Sequence[Case], methods: Sequence[str] = METHODS, in_full: b
         }
         if in_full:
             row["one document, ms"] = 1000 * np.mean(
-                [_timed(prepare(test.counts[[n]]), 0.002)[1] for n in range(20)]
+                [_timed(prepare(test.counts[[n]]), 0.002)[1] for n in range(min(len(mixtures), 20))]
             )
             # Every method gets our tokenizer, so that only the inference differs.
             from_text = partial(

@@ -27,7 +27,7 @@ def models(setup: Setup, networks: Sequence[str], layers: Sequence[int]) -> list
 
 
 def candidates(methods: Sequence[Any] | Mapping[str, Any], search: Any) -> dict[str, list[Arm]]:
-    """Each method's arms, from a notebook's `lambdas`, `alphas`, `l1_rates` and `l2_rates`, or a dict of them.
+    """Each method's arms, from a notebook's `lambdas`, `alphas`, `l1_rates` and `l2_rates`, or a dict.
 
     `methods` is as for `run_benchmark`. A prior of your own has its strength tuned over `lambdas`.
     """

@@ -1,4 +1,4 @@
-"""One trial under the paper's protocol: `LDARegClassifier` on a share of the data, scored on a fixed test set."""
+"""One trial under the paper's protocol: `LDARegClassifier` on a share of the data, then the test set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
