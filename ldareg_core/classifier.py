@@ -41,13 +41,17 @@ _MIN_SAMPLES_TO_HOLD_OUT = 10
 _COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn sets these for a plain matrix
 
 
-# Settings of the classifier that are handed on to its prior, with the values that leave the prior's own
-# alone.
-_PRIOR_SETTINGS = dict.fromkeys(["strength", "learning_rate", "weight_decay", "weighting", "terms"]) | {
-    "alpha": 1.0,
-    "em_interval": 1,
-    "warmup_epochs": 0,
-}
+# The settings that the classifier hands on to its prior, unless they are None.
+_PRIOR_SETTINGS = (
+    "strength",
+    "learning_rate",
+    "weight_decay",
+    "weighting",
+    "terms",
+    "alpha",
+    "em_interval",
+    "warmup_epochs",
+)
 
 
 class Plan(NamedTuple):
@@ -76,7 +80,7 @@ class LDARegClassifier(ClassifierMixin, NetworkEstimator):
             (1e-3), and a multiple of the learned strength for "correlated" (1).
         terms: which knowledge ties words together: "topics", "vectors", and the names that you gave to
             `Topics.with_knowledge`. By default, all. With none, "correlated" is L2 with a learned strength.
-        alpha, em_interval, warmup_epochs: the paper's α, I_EM and E. See `PaperPrior`.
+        alpha, em_interval, warmup_epochs: the paper's α (1), I_EM (1) and E (0). See `PaperPrior`.
         update: "sparse", or "dense" for the timing study. The results are equal.
         weight_decay: on all parameters but the first layer's weights.
         early_stopping: choose the epoch on `validation_fraction` of the labels, waiting `patience` epochs.
@@ -111,9 +115,9 @@ class LDARegClassifier(ClassifierMixin, NetworkEstimator):
         weighting: str | None = None,
         strength: float | None = None,
         terms: Collection[str] | None = None,
-        alpha: float = 1.0,
-        em_interval: int = 1,
-        warmup_epochs: int = 0,
+        alpha: float | None = None,
+        em_interval: int | None = None,
+        warmup_epochs: int | None = None,
         update: str = "sparse",
         learning_rate: float | None = None,
         weight_decay: float | None = None,
@@ -398,16 +402,16 @@ class LDARegClassifier(ClassifierMixin, NetworkEstimator):
             raise TypeError(f"prior takes an instance: write {self.prior.__name__}().")
         if not isinstance(self.prior, str | Prior):
             raise TypeError(f"prior must be a name, or a subclass of ldareg_core.Prior. Got {self.prior!r}.")
+        if isinstance(self.prior, str) and self.prior.endswith(")"):
+            raise ValueError(
+                f"Only the name of {self.prior} was saved. To fit again, pass it to set_params(prior=...)."
+            )
         if isinstance(self.prior, str):
             check_choice("prior", self.prior, PRIORS)
         prior = PRIORS[self.prior]() if isinstance(self.prior, str) else copy(self.prior)
-        for name, unset in _PRIOR_SETTINGS.items():
-            if (
-                hasattr(prior, name)
-                and (value := getattr(self, name)) is not None
-                and (unset is None or value != unset)
-            ):
-                setattr(prior, name, value)
+        for name in _PRIOR_SETTINGS:
+            if hasattr(prior, name) and getattr(self, name) is not None:
+                setattr(prior, name, getattr(self, name))
         return prior
 
     def _splits(self, samples: Samples, groups: Any, indicator: NDArray, rng: Any) -> list[Split]:

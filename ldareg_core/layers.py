@@ -64,12 +64,6 @@ class _TopicLayer(CorrelatedLinear):
             rates[: len(known)] = known
         return weigh(counts, "tfidf", inverse_frequency(rates.clip(min=rates[rates > 0].min(initial=1))))
 
-    @torch.no_grad()
-    def _folded(self) -> tuple[Tensor, Tensor]:
-        """Wᵀ, with a row per word, and the bias."""
-        residual, loadings, bias = self.unfolded()
-        return residual + self.basis @ loadings, bias
-
 
 class TopicLinear(_TopicLayer):
     """Stands in for `nn.Linear(len(topics.vocabulary), out_features)`, and gives like words like weights.
@@ -113,8 +107,9 @@ class TopicLinear(_TopicLayer):
 
     def fold(self) -> nn.Linear:
         """An ordinary layer that computes the same, and needs neither the topics nor this package."""
-        (weight, bias), linear = self._folded(), nn.Linear(self.in_features, self.out_features, device="meta")
-        linear.weight, linear.bias = nn.Parameter(weight.T.contiguous()), nn.Parameter(bias)
+        linear = nn.Linear(self.in_features, self.out_features, device="meta")
+        linear.weight = nn.Parameter(self.folded_weight().detach().T.contiguous())
+        linear.bias = nn.Parameter(self.unfolded()[2])
         return linear
 
     def _as_bags(self, inputs: Any) -> sparse.csr_array:
@@ -164,7 +159,9 @@ class TopicEmbedding(_TopicLayer):
         super().__init__(topics, n_words + (padding_idx is None), embedding_dim, strength, terms)
         self.num_embeddings, self.embedding_dim = self.in_features, embedding_dim
         self.padding_idx = n_words if padding_idx is None else padding_idx
-        self.basis[self.padding_idx] = 0
+        with torch.no_grad():
+            self.weight.normal_(std=0.01)  # from exactly zero, a ReLU behind the layer would never learn
+            self.basis[self.padding_idx] = self.weight[self.padding_idx] = 0
         self.bias.requires_grad_(False)  # an embedding has none
 
     def encode(self, texts: Any, max_length: int | None = None) -> Tensor:
@@ -193,7 +190,9 @@ class TopicEmbedding(_TopicLayer):
 
     def fold(self) -> nn.Embedding:
         """An ordinary embedding that computes the same, and needs neither the topics nor this package."""
-        return nn.Embedding.from_pretrained(self._folded()[0], freeze=False, padding_idx=self.padding_idx)
+        return nn.Embedding.from_pretrained(
+            self.folded_weight().detach(), freeze=False, padding_idx=self.padding_idx
+        )
 
     def _as_bags(self, inputs: Any) -> sparse.csr_array:
         ids = inputs.cpu().numpy() if isinstance(inputs, Tensor) else np.asarray(inputs)

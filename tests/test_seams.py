@@ -1,6 +1,7 @@
 """What a researcher can add from a notebook cell, with no edit to the package."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -12,19 +13,32 @@ from nbformat.v4 import new_code_cell, new_notebook
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import ClassifierChain
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from torch import nn
 from torch.testing import assert_close
 
-from ldareg_core import LDARegClassifier, PaperPrior, Prior, TopicEmbedding, Topics, fit_topics, load
+from ldareg_core import (
+    LDARegClassifier,
+    PaperPrior,
+    Prior,
+    Tokenizer,
+    TopicEmbedding,
+    Topics,
+    fit_topics,
+    load,
+)
 from ldareg_core.cli import main
+from ldareg_core.evaluation.baselines import tfidf_vectorizer
 from ldareg_core.priors import CorrelatedPrior, L1Prior, L2Prior
 from ldareg_core.running.fingerprints import fingerprint
 from ldareg_core.studies.benchmark import run_benchmark
 from ldareg_core.studies.paper.comparison import candidates, compare
 from ldareg_core.studies.paper.setup import Setup
+from ldareg_core.studies.paper.training import prepare
 from ldareg_core.studies.tasks import is_clinical, load_task
 from ldareg_core.workflow.fitting import fit_table
 
@@ -87,6 +101,7 @@ def test_a_built_in_priors_penalty_is_its_fast_form_and_a_subclass_can_change_it
 
     def weights(prior, strength):
         options = {"alpha": 1e9} if kind is PaperPrior else {}  # so that Θ does not depend on λ
+        options["vocabulary"] = sorted(set(" ".join(data[0]).split()))
         return LDARegClassifier(topics, prior=prior, strength=strength, **options, **SMALL).fit(*data).coef_
 
     strength = 100 * kind.strength
@@ -99,6 +114,52 @@ def test_a_prior_of_ones_own_is_cross_validated(topics, data):
     table = pd.DataFrame({"text": data[0], "label": data[1]})
     outcome = fit_table(table, topics, n_folds=2, prior=WithoutTheFirstWords(), hidden_size=4, max_epochs=2)
     assert len(outcome.validation.scores()) == 3
+
+
+def test_a_subclass_of_the_default_sees_the_whole_of_w_by_word(topics, data):
+    class WithoutOneWord(CorrelatedPrior):
+        def penalty(self):
+            return super().penalty() + self.weight[:, self.vocabulary.index("w7")].square().sum()
+
+    plain, ours = (
+        LDARegClassifier(topics, prior=p, **SMALL).fit(*data) for p in ("correlated", WithoutOneWord())
+    )
+    column = topics.word_index["w7"]
+    assert np.abs(ours.coef_[:, column]).mean() < np.abs(plain.coef_[:, column]).mean() / 5
+
+
+def test_a_priors_modules_are_trained_and_its_settings_tuned(topics, data):
+    class Learning(Prior):
+        goal: float
+
+        def start(self):
+            self.parts = [nn.Linear(1, 1), nn.Parameter(torch.zeros(1))]
+
+        def penalty(self):
+            return (self.parts[0].bias - self.goal).square().sum() + (
+                self.parts[1] - self.goal
+            ).square().sum()
+
+        def learned(self):
+            return {"reached": np.array([self.parts[0].bias.item(), self.parts[1].item()])}
+
+    model = LDARegClassifier(
+        topics, prior=Learning(goal=9), early_stopping=False, **SMALL | {"max_epochs": 25}
+    )
+    search = GridSearchCV(model, {"prior__goal": [0.5]}, cv=2).fit(*data)
+    assert_allclose(search.best_estimator_.learned_["reached"], 0.5, atol=0.1)
+    assert model.prior.goal == 9
+
+
+def test_explicit_settings_win_over_a_studys_and_an_arm_has_what_it_records(table):
+    setup = Setup(table, n_topics=2, em_interval=50, warmup_epochs=2)
+    methods = {
+        "own": PaperPrior(alpha=50, em_interval=5),
+        "eager": LDARegClassifier(prior="paper", em_interval=1),
+    }
+    arms = candidates(methods, {"lambdas": [0.1], "alphas": [1.0]})
+    priors = [prepare(setup, arm, 0.8, 0)[0].chosen_prior() for [arm] in arms.values()]
+    assert [(each.alpha, each.em_interval, each.warmup_epochs) for each in priors] == [(1, 5, 2), (1, 1, 2)]
 
 
 class Constant(Prior):
@@ -140,13 +201,26 @@ def test_any_method_joins_either_comparison_on_ones_own_table(table):
     assert tuned["strength"].notna().tolist() == [False, True, False, True, False, False, False]
 
 
+def test_an_estimators_own_error_is_shown_and_dense_ones_run(table):
+    run = partial(run_benchmark, [table], [80], seeds=[0], n_jobs=1)
+    assert run([GaussianNB(), LinearSVC()])["auc"].min() > 0.6
+    with pytest.raises(RuntimeError, match="'C' parameter"):
+        run([make_pipeline(CountVectorizer(), LinearSVC(C=-1))])
+
+
+def test_the_baseline_reads_chinese_by_character():
+    assert tfidf_vectorizer().build_analyzer()("我爱NLP, don't I?") == Tokenizer()("我爱NLP, don't I?")
+
+
 def test_an_estimator_takes_several_labels_a_text(planted, tmp_path):
     texts, labels = planted.sample(200, seed=5, length=12)
     pd.DataFrame({"text": texts, "label": [["a", f"b{n % 2}"][n // 2 :] for n in labels]}).to_csv(
         tmp_path / "t.csv"
     )
-    results = run_benchmark([str(tmp_path / "t.csv")], ["all"], {"SVM": LinearSVC()}, [0], n_jobs=1)
-    assert results["macro_f1"][0] > 0.8
+    results = run_benchmark(
+        [str(tmp_path / "t.csv")], ["all"], [LinearSVC(), ClassifierChain(LinearSVC())], [0], n_jobs=1
+    )
+    assert results["macro_f1"].min() > 0.8
 
 
 def test_no_test_text_of_ones_own_table_reaches_its_corpus_and_an_edit_is_seen(table):
@@ -190,6 +264,31 @@ def test_each_edit_to_a_cell_changes_its_classes_fingerprint(old, new):
         return fingerprint(LDARegClassifier(prior=namespace["Mine"]()))
 
     assert of(CELL) == of("# a comment\n" + CELL) != of(CELL.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "@functools.cache\ndef f(): return X\nvalue = lambda: f()",
+        "class M(torch.nn.Module):\n def forward(self): return X\nvalue = torch.nn.Sequential(M())",
+        "@dataclasses.dataclass(slots=True)\nclass K:\n k: int\nvalue = K(X)",
+        "value = types.SimpleNamespace(f=numpy.vectorize(lambda: X))",
+        "value = collections.defaultdict(lambda: X)",
+        "fitted = CountVectorizer().fit(['wX'])\nvalue = lambda: fitted",
+        "value = Topics([[1]], ['a'], tokenizer=lambda text: X)",
+        "pathlib.Path('own_module.py').write_text('k = X')\ndef value(): import own_module",
+    ],
+)
+def test_a_fingerprint_reaches_code_wherever_it_is_kept(cell, tmp_path, monkeypatch):
+    def of(number):
+        imports = "import collections, dataclasses, functools, numpy, pathlib, torch, types\n"
+        namespace = {"__name__": "__main__", "Topics": Topics, "CountVectorizer": CountVectorizer}
+        exec(imports + cell.replace("X", number), namespace)
+        return fingerprint(namespace["value"])
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert of("1") == of("1") != of("2")
 
 
 def test_a_class_from_a_cell_runs_in_workers_and_is_cached_until_it_is_edited(table):
@@ -246,6 +345,13 @@ def test_own_knowledge_pays_also_for_words_that_the_corpus_lacks(planted, topics
     assert parts.sum() == pytest.approx(np.diff(loaded.decision_function(["", texts[0]]))[0], abs=1e-3)
 
 
+def test_codes_stay_as_they_are_and_a_word_may_have_a_row_for_each_group():
+    groups = pd.Series(["heart", "chronic", "heart"], index=["I10", "I10", "I12"])
+    topics = Topics([[1, 2]], ["I10", "E11.9"]).with_knowledge(icd=groups)
+    assert topics.vocabulary == ("I10", "E11.9", "I12")
+    assert (topics.knowledge["icd"] > 0).tolist() == [[True, True], [False, False], [False, True]]
+
+
 def test_fit_topics_takes_vectors_beside_its_own(planted, corpus):
     options = {"n_iter": 1, "progress": False}
     topics = fit_topics(corpus[:30], 2, vocabulary=planted.vocabulary, vectors=planted.phi.T, **options)
@@ -261,6 +367,7 @@ def test_fit_topics_takes_vectors_beside_its_own(planted, corpus):
         ({"vectors": {"a": 1}}, "is taken"),
         ({"x": {"other": 1}}, "shares no word"),
         ({"x": {"a": [1], "b": [1, 2]}}, "differ in length"),
+        ({"x": pd.DataFrame({"score": [1], "tag": ["noun"]}, ["a"])}, "two sources"),
         ({"x": {"a": np.inf}}, "finite"),
         ({"x": pd.DataFrame({"word": ["a"], "score": [1]})}, "they are the index"),
     ],
@@ -305,10 +412,14 @@ def test_a_topic_embedding_pays_in_front_of_ones_own_network(planted, topics, da
 
 
 def test_a_topic_embedding_takes_ones_own_ids_and_keeps_padding_at_zero(topics):
+    with pytest.raises(ValueError, match="must run from 0"):
+        topics.align({"w7": 1, "w300": 2})
+    torch.manual_seed(0)
     layer = TopicEmbedding(topics.align(["<pad>", "w7", "w300"]), 2, padding_idx=0)
     ids = layer.encode(["w300 unknown w7 w7", "", "w7"], max_length=2)
     assert ids.tolist() == [[2, 1], [0, 0], [1, 0]]
-    layer(ids).sum().backward()
+    layer(ids).relu().sum().backward()
+    assert layer.weight.grad.any()
     torch.optim.SGD(layer.parameters(), lr=1).step()
     assert type(folded := layer.fold()) is nn.Embedding
     assert (folded.padding_idx, folded.weight.any(dim=1).tolist()) == (0, [False, True, True])

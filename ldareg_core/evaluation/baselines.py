@@ -1,6 +1,7 @@
 """The baseline of every comparison, TF-IDF with a linear model; and any other estimator."""
 
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,22 @@ from scipy import special
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 
 from ldareg_core.evaluation.draws import Draw, Prediction
 from ldareg_core.evaluation.linear import Featurize
 
-WORD_PATTERN = r"\w+(?:'\w+)*|[!?$£€]"  # scikit-learn's default would drop one-letter words and split "don't"
+# As our tokenizer: scikit-learn's default would drop one-letter words, split "don't", and take a whole phrase
+# of Chinese, Japanese or Thai for one word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+WORD_PATTERN = rf"[{_UNSPACED}!?$£€]|[^\W{_UNSPACED}]+(?:'\w+)*"
 WORDS: dict[str, Any] = {}
 CONTENT_WORDS = {"stop_words": "english"}
 BIGRAMS = {"ngram_range": (1, 2), "max_features": 100_000}
+_MULTI_LABEL = (ClassifierChain, MultiOutputClassifier, OneVsRestClassifier)
 
 
 def tfidf_vectorizer(**options: Any) -> TfidfVectorizer:
@@ -37,32 +45,39 @@ def tfidf_features(texts: NDArray, options: dict[str, Any], train: NDArray, test
 
 def fit_and_predict(estimator: Any, draw: Draw) -> Prediction:
     """For any scikit-learn classifier. One that cannot read texts is given their TF-IDF."""
-    coding, (texts, test) = (
-        draw.task.coding,
-        (draw.task.prose[rows].tolist() for rows in (draw.rows, draw.task.test)),
+    coding, estimator = draw.task.coding, clone(estimator)
+    texts, test = (draw.task.prose[rows].tolist() for rows in (draw.rows, draw.task.test))
+    settings = estimator.get_params()
+    estimator.set_params(
+        **{n: draw.seed for n, v in settings.items() if n.endswith("random_state") and v is None}
     )
-    indicator, estimator = coding.indicator(draw.labels).astype(int), clone(estimator)
-    unseeded = [
-        n for n, value in estimator.get_params().items() if n.endswith("random_state") and value is None
-    ]
-    estimator.set_params(**dict.fromkeys(unseeded, draw.seed))
-    targets = indicator if coding.is_multilabel else indicator.argmax(axis=1)
-    if coding.is_multilabel:
+    parts, indicator = [estimator, *settings.values()], coding.indicator(draw.labels).astype(int)
+    targets = indicator if coding.is_multilabel else coding.decode(indicator)
+    if coding.is_multilabel and not any(isinstance(part, _MULTI_LABEL) for part in parts):
         estimator = OneVsRestClassifier(estimator)
     try:
         estimator.fit(texts, targets)
     except (ValueError, TypeError):
-        estimator = make_pipeline(tfidf_vectorizer(), estimator).fit(texts, targets)
+        if any(hasattr(part, "build_analyzer") for part in parts):
+            raise  # it has a vectorizer, so the texts were not the trouble
+        dense = (
+            [] if get_tags(estimator).input_tags.sparse else [FunctionTransformer(methodcaller("toarray"))]
+        )
+        estimator = make_pipeline(tfidf_vectorizer(), *dense, estimator).fit(texts, targets)
+    classes = coding.classes if coding.is_multilabel else estimator.classes_
+    return over_all_classes(draw, classes, _probabilities(estimator, test, coding.is_multilabel))
+
+
+def _probabilities(estimator: Any, texts: list[str], is_multilabel: bool) -> NDArray:
     if hasattr(estimator, "predict_proba"):
-        probabilities = estimator.predict_proba(test)
-    elif not hasattr(estimator, "decision_function"):
-        guesses = estimator.predict(test)
-        probabilities = guesses if coding.is_multilabel else guesses[:, None] == estimator.classes_
-    elif (margins := estimator.decision_function(test)).ndim == 1 or coding.is_multilabel:
-        probabilities = special.expit(np.c_[-margins, margins] if margins.ndim == 1 else margins)
-    else:
-        probabilities = special.softmax(margins, axis=1)
-    return over_all_classes(draw, coding.classes[estimator.classes_], probabilities)
+        found = estimator.predict_proba(texts)
+        return np.column_stack([each[:, -1] for each in found]) if isinstance(found, list) else found
+    if not hasattr(estimator, "decision_function"):
+        guesses = estimator.predict(texts)
+        return guesses if is_multilabel else guesses[:, None] == estimator.classes_
+    if (margins := estimator.decision_function(texts)).ndim == 1:
+        return special.expit(np.c_[-margins, margins])
+    return special.expit(margins) if is_multilabel else special.softmax(margins, axis=1)
 
 
 def predict_test(classifier: Any, draw: Draw) -> Prediction:

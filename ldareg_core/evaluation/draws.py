@@ -1,6 +1,7 @@
 """A task with a fixed test set, the labels that are drawn from the rest of it, and a method's answer."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -53,6 +54,10 @@ class Task:
                 self.groups,
             ]
         )
+
+    def without_test_texts(self, texts: Iterable[str]) -> list[str]:
+        held_out = {text.strip() for text in self.texts[self.test]} - {""}
+        return [text for text in texts if text.strip() not in held_out]
 
     def draw(self, n_labels: int | None, seed: int) -> "Draw":
         """A random set of up to `n_labels` labelled rows, or all. A smaller draw is part of a larger one."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from ldareg_core.nn.fast.deferred import DeferredAdam, can_defer
 from ldareg_core.nn.inputs import Samples
@@ -53,7 +52,7 @@ class Job:
     ) -> Trainer:
         later = dict(network.named_parameters())
         first = [later.pop(name) for name in ("first.weight", "first.loadings") if name in later]
-        first += [value for value in vars(prior).values() if isinstance(value, nn.Parameter)]
+        first += prior.trainable()
         groups = [Group(first, first_rate), Group(list(later.values()), later_rate, self.weight_decay)]
         update = (DeferredAdam if can_defer(network.first, prior) else TorchUpdate)(groups, prior)
         return Trainer(network, update, prior, *data, self.batch_size, np.random.default_rng(self.seed))

@@ -75,7 +75,9 @@ class Trainer:
 
     def learned(self) -> dict[str, NDArray]:
         tensors = {} if self.prior is None else self.prior.learned()
-        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+        return {
+            name: torch.as_tensor(tensor).detach().cpu().numpy().copy() for name, tensor in tensors.items()
+        }
 
 
 @plain_torch()

@@ -1,8 +1,10 @@
 """`Prior`: the interface of all priors, and the paper's way of training a network under one."""
 
+import inspect
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from ldareg_core.topics.model import Topics
 
 PAPER_EPOCHS = 600
+_NOT_THE_USERS = ("ldareg_core.", "builtins")
 
 
 class Prior:
@@ -60,15 +63,10 @@ class Prior:
     steps_per_epoch: int
 
     def __init__(self, **settings: Any) -> None:
-        known = [
-            name for name in dir(type(self)) if not (name[0] == "_" or _is_code(getattr(type(self), name)))
-        ]
-        for name, value in settings.items():
-            check_choice("setting", name, known)
-            setattr(self, name, value)
+        self.set_params(**settings)
 
     def start(self) -> None:
-        """Called before training. Tensors set here go to the weights' device; an `nn.Parameter` is trained."""
+        """Before training. Its tensors go to the weights' device; its parameters and modules are trained."""
 
     def penalty(self) -> Tensor:
         """One number, which is added to each batch's mean loss."""
@@ -98,6 +96,29 @@ class Prior:
         phi = np.pad(self.topics.largest_chain.phi, ((0, 0), (0, n_own_words)))
         return torch.from_numpy(smoothed(phi)).to(self.weight.dtype).to(self.weight.device)
 
+    def own_settings(self) -> dict[str, Any]:
+        """Those that were given, or that a user's class declares, as opposed to the package's defaults."""
+        classes = [
+            each for each in reversed(type(self).__mro__) if not each.__module__.startswith(_NOT_THE_USERS)
+        ]
+        declared = {name: value for each in classes for name, value in vars(each).items()}
+        return {n: v for n, v in (declared | vars(self)).items() if n[0] != "_" and not hasattr(v, "__get__")}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `set_params`, this lets scikit-learn tune `prior__strength` and the like."""
+        return self.own_settings()
+
+    def set_params(self, **settings: Any) -> Self:
+        annotated = (name for each in type(self).__mro__ for name in inspect.get_annotations(each))
+        known = [name for name in [*dir(self), *annotated] if name[0] != "_"]
+        for name, value in settings.items():
+            check_choice("setting", name, known)
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return deepcopy(self)
+
     def __repr__(self) -> str:
         settings = (f"{name}={value!r}" for name, value in vars(self).items() if np.isscalar(value))
         return f"{type(self).__name__}({', '.join(settings)})"
@@ -108,6 +129,10 @@ class Prior:
     def check(self, has_topics: bool) -> None:
         """Raise if the settings cannot work, before any work is done."""
         check_number("strength", self.strength)
+        if isinstance(self, nn.Module):
+            raise TypeError(
+                "A prior cannot itself be an nn.Module. Make modules and parameters its attributes."
+            )
 
     def train(self, job: Job) -> Fitted:
         """The paper's protocol: one validation split, and the weights of its best epoch."""
@@ -134,14 +159,18 @@ class Prior:
         prior.steps_per_epoch = job.steps_per_epoch(data)
         with torch.no_grad():
             prior.start()
-        for name, value in list(vars(prior).items()):
-            if isinstance(value, Tensor):
-                moved = value.to(layer.weight.dtype if value.is_floating_point() else value.dtype)
-                moved = moved.to(layer.weight.device)
-                setattr(
-                    prior, name, nn.Parameter(moved.detach()) if isinstance(value, nn.Parameter) else moved
-                )
+        vars(prior).update({name: _moved(value, layer.weight) for name, value in vars(prior).items()})
         return prior
+
+    def trainable(self) -> list[nn.Parameter]:
+        """The parameters that this prior holds: by themselves, in a list, or in a module."""
+        held = [
+            value if isinstance(value, list) else [value]
+            for name, value in vars(self).items()
+            if name != "layer"
+        ]
+        parts = (each.parameters() if isinstance(each, nn.Module) else [each] for each in chain(*held))
+        return [part for part in chain(*parts) if isinstance(part, nn.Parameter)]
 
 
 def smoothed(phi: NDArray) -> NDArray:
@@ -151,5 +180,12 @@ def smoothed(phi: NDArray) -> NDArray:
     return phi / phi.sum(axis=1, keepdims=True)
 
 
-def _is_code(attribute: Any) -> bool:
-    return hasattr(attribute, "__get__")
+def _moved(value: Any, like: Tensor) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], Tensor | nn.Module):
+        return [_moved(each, like) for each in value]
+    if isinstance(value, nn.Module):
+        return value.to(like.device)
+    if not isinstance(value, Tensor):
+        return value
+    moved = value.to(like.dtype if value.is_floating_point() else value.dtype).to(like.device)
+    return nn.Parameter(moved.detach()) if isinstance(value, nn.Parameter) else moved

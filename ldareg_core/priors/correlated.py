@@ -50,6 +50,10 @@ class CorrelatedPrior(Prior):
     layer: CorrelatedLinear
     decay: float
 
+    @property
+    def weight(self) -> Tensor:
+        return self.layer.folded_weight().T
+
     def penalty(self) -> Tensor:
         return self.decay / 2 * self.layer.squared_norm()
 
@@ -69,7 +73,9 @@ class CorrelatedPrior(Prior):
     def train(self, job: Job) -> Fitted:
         """Learn the variances, choose the epoch and a calibration on folds, then refit on every label."""
         terms = {} if job.topics is None else basis_terms(job.topics, self.terms, len(job.vocabulary))
-        job, columns = _on_labelled_words(job)
+        # A subclass's penalty may move any word's weights.
+        is_plain = type(self) is CorrelatedPrior
+        job, columns = _on_labelled_words(job) if is_plain else (job, np.arange(len(job.vocabulary)))
         used_terms, (samples, targets) = {name: block[columns] for name, block in terms.items()}, job.data
         rng, weights = np.random.default_rng(job.seed), targets.weights.mean(1).numpy()
         variances = fit_prior(samples.totals(), used_terms, targets.values.numpy(), rng, weights)

@@ -70,6 +70,10 @@ class CorrelatedLinear(SparseLinear):
     def _combine(self, words: Tensor, topics: Tensor) -> Tensor:
         return torch.addcmul(topics + self.bias, self.word_scale, words)  # (..., I)
 
+    def folded_weight(self) -> Tensor:
+        """Wᵀ, with a row per word."""
+        return self.word_scale * self.weight + self.basis @ (self.basis_scale * self.loadings).T
+
     def squared_norm(self) -> Tensor:
         return self.weight.square().sum() + self.loadings.square().sum()
 

@@ -2,16 +2,22 @@
 
 import ast
 import functools
+import pickle
 import sys
 import sysconfig
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
+import numpy as np
+import pandas as pd
 import torch
 
 _SOURCE_ROOT = Path(__file__).parents[2]
+_PLAIN = (str, bytes, int, float, complex, type(None), np.generic, np.ndarray, pd.Series, pd.DataFrame)
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -20,57 +26,72 @@ def fingerprint(value: Any) -> Any:
 
     A pickle would hold only the class's name, which stays the same when its cell is edited.
     """
-    return joblib.hash(_described(value, set()))
+    return joblib.hash(_described(value, {}))
 
 
-def _described(value: Any, seen: set[int]) -> Any:
-    def described(*parts: Any) -> list[Any]:
-        return [_described(part, seen | {id(value)}) for part in parts]
-
+def _described(value: Any, seen: dict[int, Any]) -> Any:
+    """As nested lists of plain values."""
+    if isinstance(value, _PLAIN):
+        return value
     if id(value) in seen:
-        return None
+        return seen[id(value)][0]
+    seen[id(value)] = len(seen), value  # kept alive, so that no other object takes its id
+    return [_described(part, seen) for part in _parts(value)]
+
+
+def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, ModuleType):
-        return value.__name__, _version(value.__name__) or Path(str(value.__file__)).read_bytes()
+        return value.__name__, _version(value.__name__) or _own_source(value.__name__)
     if isinstance(value, type | FunctionType) and (version := _version(value.__module__)):
-        return value.__module__, value.__qualname__, version
+        return value.__module__, value.__qualname__, version, getattr(value, "__wrapped__", None)
     if isinstance(value, type):
-        members = {
-            n: m
-            for n, m in vars(value).items()
-            if isinstance(m, FunctionType) or not n.startswith(("__", "_abc"))
-        }
-        return described(value.__name__, value.__bases__, members)
+        members = vars(value).items()
+        own = {n: m for n, m in members if isinstance(m, FunctionType) or not n.startswith(("__", "_abc"))}
+        return value.__name__, value.__bases__, own
     if isinstance(value, FunctionType):
-        used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return described(value.__code__, value.__defaults__, value.__kwdefaults__, cells, used)
+        names, cells = _names(value.__code__), [cell.cell_contents for cell in value.__closure__ or ()]
+        used = {
+            name: value.__globals__.get(name) if name in value.__globals__ else _own_source(name)
+            for name in names
+        }
+        return value.__code__, value.__defaults__, value.__kwdefaults__, cells, used, vars(value)
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, described(*value.co_consts)
-    if isinstance(value, dict):
-        return sorted(
-            zip(map(repr, value), described(*value.values()), strict=True), key=lambda pair: pair[0]
-        )
-    if isinstance(value, list | tuple):
-        return described(*value)
+        return value.co_code, value.co_names, value.co_consts
+    if type(value) in (list, tuple):
+        return value
+    if type(value) is dict:
+        return sorted(value.items(), key=lambda pair: repr(pair[0]))
     if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
+        return sorted(value, key=repr)
     if isinstance(value, torch.Tensor):
-        return value.detach().cpu().numpy()
-    if isinstance(
-        value,
-        property | functools.cached_property | functools.partial | MethodType | classmethod | staticmethod,
-    ):
-        return described(
-            *(
-                getattr(value, name, None)
-                for name in ("fget", "func", "args", "keywords", "__func__", "__self__")
-            )
-        )
-    if hasattr(value, "get_params") and hasattr(value, "fit"):  # an estimator, whose parts may be the user's
-        return described(type(value), value.get_params(deep=False))
-    if not _version(type(value).__module__) or hasattr(value, "penalty"):
-        return described(type(value), getattr(value, "__dict__", None))
-    return value
+        return [value.detach().cpu().to_dense().double().numpy()]
+    if wrapped := [
+        getattr(value, name) for name in ("__wrapped__", "fget", "__func__") if hasattr(value, name)
+    ]:
+        return *wrapped, getattr(value, "__self__", None)
+    if isinstance(value, functools.cached_property):
+        return [value.func]
+    try:
+        reduced = value.__reduce_ex__(4)  # what a pickle would be made from
+    except (TypeError, pickle.PicklingError):
+        return [type(value)]  # such as a lock or an open file
+    return (
+        [reduced]
+        if isinstance(reduced, str)
+        else [list(p) if isinstance(p, Iterator) else p for p in reduced]
+    )
+
+
+def _own_source(module: str) -> bytes | None:
+    """Of the user's own file, if that is what a name imports."""
+    try:
+        origin = getattr(find_spec(module), "origin", None) or ""
+    except (ImportError, ValueError):
+        return None
+    is_own = (
+        origin.endswith(".py") and not origin.startswith(_LIBRARY_FOLDERS) and "ldareg_core" not in module
+    )
+    return Path(origin).read_bytes() if is_own else None
 
 
 def _names(code: CodeType) -> set[str]:

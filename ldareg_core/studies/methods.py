@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from ldareg_core.checks import check_choice
@@ -68,7 +69,12 @@ class Method:
     ) -> LDARegClassifier:
         """Unfitted, with the study's `settings` wherever the method has none of its own."""
         plain, own = LDARegClassifier().get_params(), self.model.get_params(deep=False)
-        unset = {name: value for name, value in settings.items() if own[name] == plain[name]}
+        of_prior = self.prior.own_settings() if self.prior else {}
+        unset = {
+            name: value
+            for name, value in settings.items()
+            if own[name] == plain[name] and name not in of_prior
+        }
         chosen = self.model.topics or topics()
         if chosen is not None and (self.one_chain or self.trains_as_published):
             chosen = chosen.largest_chain
@@ -84,7 +90,10 @@ class Method:
             )
         predicted = fit_and_predict(self.model, draw) if hasattr(self.model, "fit") else self.model(draw)
         if not isinstance(predicted, Prediction):
-            predicted = over_all_classes(draw, draw.task.coding.classes, predicted)
+            classes = draw.task.coding.classes
+            if np.shape(predicted)[1:] != classes.shape:  # then only those that the draw has
+                classes = classes[draw.task.coding.indicator(draw.labels).any(axis=0)]
+            predicted = over_all_classes(draw, classes, predicted)
         return score(draw.task, predicted)
 
 

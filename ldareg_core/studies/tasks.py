@@ -89,7 +89,7 @@ def _load_task(name: str, corpus_size: int | None, corpus: str, versions: tuple[
     if corpus_size == 0:
         return replace(task, external_corpus=[])
     documents = _part(*unlabelled)["text"] if unlabelled and not corpus else corpus_texts(corpus, name)
-    documents = [text for text in documents if text.strip() not in held_out]
+    documents = task.without_test_texts(documents)
     if corpus_size is not None and corpus_size < len(documents):
         rows = np.random.default_rng(_TEST_SEED).permutation(len(documents))[:corpus_size]
         documents = [documents[row] for row in rows]

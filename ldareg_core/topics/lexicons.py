@@ -20,7 +20,14 @@ def by_word(name: str, source: Any, vocabulary: Sequence[str], tokenizer: Tokeni
     """What `source` says of each word, with the words spelled as the tokenizer gives them."""
     if hasattr(source, "index_to_key"):  # gensim's KeyedVectors
         pairs: Any = zip(source.index_to_key, source.vectors, strict=True)
+    elif isinstance(source, pd.Series) and not source.index.is_unique:  # a row for each word and group
+        pairs = source.groupby(level=0).agg("mean" if pd.api.types.is_numeric_dtype(source) else list).items()
     elif isinstance(source, pd.DataFrame):
+        if (
+            isinstance(source.index[0], str)
+            and len(set(map(pd.api.types.is_numeric_dtype, source.dtypes))) > 1
+        ):
+            raise ValueError(f"{name} mixes numbers with names of groups. Pass them as two sources.")
         pairs = zip(source.index, source.to_numpy(), strict=True)
     elif isinstance(source, Mapping | pd.Series):
         pairs = source.items()
@@ -33,13 +40,15 @@ def by_word(name: str, source: Any, vocabulary: Sequence[str], tokenizer: Tokeni
             f"{name} must map words to what is known of them, or have a row for each of the vocabulary's "
             f"{len(vocabulary):,} words. To name an array's words, pass dict(zip(words, array))."
         )
-    known, found = set(vocabulary), {}
+    known, found, sample = set(vocabulary), {}, vocabulary[:100]
+    # Codes such as I10 never went through the tokenizer, and stay as they are.
+    are_codes = sum(list(tokenizer(word)) != [word] for word in sample) > len(sample) / 10
     for word, value in pairs:
         if not isinstance(word, str):
             raise TypeError(
                 f"The words of {name} must be strings, got {word!r}. In a table, they are the index."
             )
-        if word in known:
+        if word in known or are_codes:
             found[word] = value
         elif len(tokens := list(tokenizer(word))) == 1:
             found.setdefault(tokens[0], value)

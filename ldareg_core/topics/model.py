@@ -365,6 +365,10 @@ class Topics:
 
 def check_vocabulary(vocabulary: Iterable[str] | Mapping[str, int]) -> tuple[str, ...]:
     """Words in column order, from a sequence or a mapping of word to column."""
+    if isinstance(vocabulary, Mapping) and set(vocabulary.values()) != set(range(len(vocabulary))):
+        raise ValueError(
+            "A vocabulary's ids must run from 0, with no gap. Give each id a word, such as '<pad>'."
+        )
     if isinstance(vocabulary, Mapping | set | frozenset):
         vocabulary = sorted(vocabulary, key=getattr(vocabulary, "get", None))
     words = tuple(vocabulary)

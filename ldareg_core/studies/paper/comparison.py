@@ -39,7 +39,9 @@ def candidates(methods: Sequence[Any] | Mapping[str, Any], search: Any) -> dict[
     arms = {}
     for method in as_methods(methods):
         strengths = values[method.strengths] if method.trains_as_published else [Arm.strength]
-        alphas = values.get("alphas", [Arm.alpha]) if method.has_alpha else [Arm.alpha]
+        alphas = (
+            values.get("alphas", [getattr(method.prior, "alpha", 1.0)]) if method.has_alpha else [Arm.alpha]
+        )
         arms[method.name] = [Arm(method, *pair) for pair in product(strengths, alphas)]
     return arms
 

@@ -126,9 +126,7 @@ def _vocabulary(setup: Setup) -> tuple[str, ...]:
 def _documents(setup: Setup) -> list[list[str]]:
     if is_clinical(setup.dataset):
         return clinical_literature(setup.dataset, setup._corpus).corpus()
-    task = setup.task()
-    held_out = {text.strip() for text in task.texts[task.test]}
-    texts = [text for text in corpus_texts(setup.corpus, setup.dataset) if text.strip() not in held_out]
+    texts = setup.task().without_test_texts(corpus_texts(setup.corpus, setup.dataset))
     chosen: list[list[str]] = []
     shared: dict[str, str] = {}  # one string per word keeps the lists small
     tokenizer, total = Tokenizer(), 0

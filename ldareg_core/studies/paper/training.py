@@ -61,7 +61,8 @@ def prepare(setup: Setup, arm: Arm, ratio: float, seed: int) -> tuple[LDARegClas
     classifier = method.classifier(draw, setup.topics if has_topics else lambda: None, **settings)
     # Eq. 5 weakens its prior as 1/N; the baselines get the same.
     classifier.strength = arm.strength * (FULL_RATIO / ratio if isinstance(prior, L1Prior | L2Prior) else 1)
-    classifier.alpha = arm.alpha
+    if method.has_alpha:
+        classifier.alpha = arm.alpha
     if isinstance(prior, FrozenVectors):
         classifier.set_params(
             prior=FrozenVectors(table=embedding(setup, method.name)), weight_decay=classifier.strength
@@ -83,7 +84,8 @@ def scores(classifier: LDARegClassifier, draw: Draw) -> dict[str, Any]:
 def _trial(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
     if arm.method.prior is None:
         draw = _draw(setup, ratio, seed)
-        return arm.method.score(replace(draw, corpus=setup.documents()), setup.default_topics)
+        corpus = setup.documents() if draw.task.is_events else list(map(" ".join, setup.documents()))
+        return arm.method.score(replace(draw, corpus=corpus), setup.default_topics)
     classifier, draw = prepare(setup, arm, ratio, seed)
     return scores(classifier.fit(draw.texts, draw.labels), draw)
 
