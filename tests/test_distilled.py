@@ -161,7 +161,7 @@ def test_cuda_equals_cpu(students, topics, texts, tmp_path, name):
 @pytest.mark.parametrize(("library", "limit"), [("gensim", 0.02), ("scikit-learn", 1e-6), ("tomotopy", 0.3)])
 def test_the_timed_libraries_run_the_teachers_own_topics(planted, texts, library, limit):
     teacher = Topics(planted.phi + 1e-4, planted.vocabulary, alpha=0.1, topic_totals=np.full(4, 1e5))
-    counts = teacher.count_matrix(texts[:50])
+    counts = teacher.count_matrix([*texts[:50], "nothing known"])
     assert mean_kl(teacher.transform(counts), LIBRARIES[library](teacher)(counts)()) < limit
 
 

@@ -60,6 +60,7 @@ def with_tomotopy(teacher: Topics) -> Prepare:
         tokens = [
             np.repeat(words[counts.indices[row]], counts.data[row].astype(int)).tolist() for row in cells
         ]
+        tokens = [each or [""] for each in tokens]  # an empty list aborts the process
         return lambda: _normalized(np.array(model.infer([model.make_doc(each) for each in tokens])[0]))
 
     return prepare
