@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ldareg_core import LDARegularizer
+from ldareg_core.nn.fast.products import mix, sum_over_words
 
 
 @st.composite
@@ -221,3 +222,14 @@ def test_add_gradient_follows_a_subclasss_own_penalty():
 
     Squared(weight := nn.Parameter(torch.ones(1, 2)), [[0.5, 0.5]], n_samples=1).add_gradient()
     assert weight.grad.tolist() == [[2, 2]]
+
+
+@pytest.mark.parametrize("by_word", [False, True])
+def test_the_fast_products_equal_plain_ones_and_keep_the_weights_layout(by_word):
+    theta, phi, weight = (torch.rand(shape) for shape in [(16, 7), (7, 3000), (16, 3000)])
+    if by_word:
+        phi, weight = phi.T.contiguous().T, weight.T.contiguous().T
+    mixed = mix(theta, phi, like=weight)
+    assert mixed.stride() == weight.stride()
+    torch.testing.assert_close(mixed, theta @ phi)
+    torch.testing.assert_close(sum_over_words(weight, phi), weight @ phi.T, rtol=1e-4, atol=0)

@@ -94,7 +94,8 @@ class Prior:
         # The words that only the training texts have come last, and have no topics.
         n_own_words = len(self.vocabulary) - len(self.topics.vocabulary)
         phi = np.pad(self.topics.largest_chain.phi, ((0, 0), (0, n_own_words)))
-        return torch.from_numpy(smoothed(phi)).to(self.weight.dtype).to(self.weight.device)
+        by_word = np.asfortranarray(smoothed(phi))  # as the weights lie in memory
+        return torch.from_numpy(by_word).to(self.weight.dtype).to(self.weight.device)
 
     def own_settings(self) -> dict[str, Any]:
         """Those that were given, or that a user's class declares, as opposed to the package's defaults."""
@@ -167,7 +168,7 @@ class Prior:
         held = [
             value if isinstance(value, list) else [value]
             for name, value in vars(self).items()
-            if name != "layer"
+            if name not in ("layer", "vocabulary")
         ]
         parts = (each.parameters() if isinstance(each, nn.Module) else [each] for each in chain(*held))
         return [part for part in chain(*parts) if isinstance(part, nn.Parameter)]

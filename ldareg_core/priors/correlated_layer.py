@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ldareg_core.nn.fast.products import linear
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.priors.evidence import PriorFit
@@ -55,9 +54,8 @@ class CorrelatedLinear(SparseLinear):
         return replace(samples, projected=self._project(Bags.from_matrix(samples.matrix, self.basis)))
 
     def forward(self, bags: Bags) -> Tensor:
-        if bags.projected is None:
-            return self._combine(self._product(bags), self._project(bags) @ self.loadings.T)
-        return self._combine(self._product(bags), linear(bags.projected, self.loadings))
+        projected = self._project(bags) if bags.projected is None else bags.projected
+        return self._combine(self._product(bags), projected @ self.loadings.T)
 
     def _project(self, bags: Bags) -> Tensor:
         if not self.basis.numel():

@@ -15,6 +15,7 @@ from scipy.linalg import blas
 from scipy.special import expit
 
 from ldareg_core.text.splits import duplicate_ids
+from ldareg_core.threads import idle_cores_for_all
 
 MAX_SAMPLES = 1500  # the cost is cubic, and a few variances need no more
 _MIN_VARIANCE = 0.05  # for the words and the noise, as a share of the labels' variance
@@ -92,6 +93,7 @@ def _subsample(rows: NDArray, targets: NDArray, rng: np.random.Generator) -> NDA
     return np.sort(rng.choice(rows, MAX_SAMPLES, replace=False, p=surprise / surprise.sum()))
 
 
+@idle_cores_for_all()
 def _maximize_evidence(kernels: NDArray, labels: NDArray) -> tuple[NDArray, float, float]:
     """MacKay's fixed point for the kernels' variances and the noise. Returns both and the log evidence.
 

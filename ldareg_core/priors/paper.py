@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ldareg_core.checks import check_integer, check_number
 from ldareg_core.nn.fast.deferred import FastForm
-from ldareg_core.nn.fast.products import matmul
+from ldareg_core.nn.fast.products import mix, sum_over_words
 from ldareg_core.priors.base import Prior
 
 
@@ -35,7 +35,7 @@ class PaperPrior(Prior):
 
     def update_rates(self) -> None:
         """Eq. 2: P = ΘΦ is each word's probability under each neuron's topics."""
-        self.probabilities = matmul(self.theta, self.phi, like=self.weight).clamp_(min=1e-30)
+        self.probabilities = mix(self.theta, self.phi, like=self.weight).clamp_(min=1e-30)
         self.rates = self.probabilities.log().mul_(-self.strength / (self.n_samples * self.n_outputs))
 
     def penalty(self) -> Tensor:
@@ -49,7 +49,7 @@ class PaperPrior(Prior):
         θ_ik does not depend on j, so the sum is a matrix product, and the I×J×K shares are never formed.
         """
         ratios = (self.weight / self.probabilities).abs_()
-        counts = self.theta * matmul(ratios, self.phi.T) * self.strength + self.alpha / len(self.phi)
+        counts = self.theta * sum_over_words(ratios, self.phi) * self.strength + self.alpha / len(self.phi)
         counts.clamp_(min=torch.finfo(counts.dtype).tiny)  # α = 0 and a neuron of zeros give 0/0
         self.theta = counts / counts.sum(1, keepdim=True)
 

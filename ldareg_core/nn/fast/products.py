@@ -1,47 +1,32 @@
-"""Matrix products for the hot paths. On AMD processors, oneDNN's take half the time of MKL's."""
-
-from typing import Any
+"""EM's two matrix products. Posed as 1×1 convolutions, they take half the time on an AMD processor."""
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
-_MIN_WORK = 2**21  # multiplications; below this, oneDNN's set-up outweighs its speed
-
-
-def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None, *, like: Tensor | None = None) -> Tensor:
-    """`left @ right + bias`, outside autograd. The result lies in memory as `like` does, or else `left`."""
-    layout = left if like is None else like
-    if bias is None and not layout.is_contiguous() and layout.T.is_contiguous():
-        return _product(right.T, left.T, None).T
-    return _product(left, right, bias)
+_DILATION = 2  # changes no result of a 1×1 kernel, but keeps torch on its fast route with a single thread
 
 
-def linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    """`inputs @ weight.T`, for the training loop alone: it has first derivatives and no more."""
-    if inputs.requires_grad or not _suits_onednn(inputs, weight.T):
-        return inputs @ weight.mT
-    return _OfFixedInputs.apply(inputs, weight)
+def mix(theta: Tensor, phi: Tensor, like: Tensor) -> Tensor:
+    """`theta @ phi`, laid out in memory as `like` is."""
+    if _suit_convolution(phi, like):
+        return torch.conv2d(_as_image(phi), theta[:, :, None, None], dilation=_DILATION)[0, :, 0]
+    return torch.mm(theta, phi, out=torch.empty_like(like, dtype=phi.dtype))
 
 
-def _product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
-    if _suits_onednn(left, right):
-        return F.linear(left.detach().to_mkldnn(), right.detach().T, bias).to_dense()
-    return F.linear(left, right.T, bias)
+def sum_over_words(ratios: Tensor, phi: Tensor) -> Tensor:
+    """`ratios @ phi.T`."""
+    if _suit_convolution(ratios, phi):
+        shape = (len(ratios), len(phi), 1, 1)
+        return conv2d_weight(_as_image(phi), shape, _as_image(ratios), dilation=_DILATION).flatten(1)
+    return ratios @ phi.T
 
 
-def _suits_onednn(left: Tensor, right: Tensor) -> bool:
-    is_plain = left.is_cpu and left.ndim == right.ndim == 2 and left.dtype == right.dtype == torch.float32
-    return _HAS_ONEDNN and is_plain and left.numel() * right.shape[1] >= _MIN_WORK
+def _suit_convolution(*matrices: Tensor) -> bool:
+    lie_word_by_word = all(m.is_cpu and m.dtype == torch.float32 and m.T.is_contiguous() for m in matrices)
+    return lie_word_by_word and torch.backends.mkl.is_available()
 
 
-class _OfFixedInputs(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(inputs)
-        return _product(inputs, weight.T, None)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, _product(gradient.T, context.saved_tensors[0], None)
+def _as_image(matrix: Tensor) -> Tensor:
+    """One row of pixels, with a pixel per word and a channel per row of the matrix."""
+    return matrix.T[None, None].permute(0, 3, 1, 2)

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from ldareg_core.nn.fast.products import matmul
-
 
 class Recurrence(torch.autograd.Function):
     """From the inputs' share of the gates, (batch, steps, 4H), to the hidden states, (steps, batch, H)."""
@@ -18,7 +16,9 @@ class Recurrence(torch.autograd.Function):
         states = from_inputs.new_empty(n_steps, batch_size, weight.shape[1])
         cell, context.steps = torch.zeros_like(states[0]), []
         for step, (inputs, state) in enumerate(zip(from_inputs.unbind(1), states, strict=True)):
-            gates = matmul(states[step - 1], weight.T, bias).add_(inputs) if step else inputs + bias
+            gates = inputs + bias
+            if step:
+                gates.addmm_(states[step - 1], weight.T)
             admit, keep, content, show = gates.chunk(4, dim=1)
             content = _tanh(content)
             gates.sigmoid_()
@@ -49,8 +49,8 @@ class Recurrence(torch.autograd.Function):
             of_show.mul_(of_state).mul_(squashed)
             if step:
                 of_cell *= keep
-                of_state = matmul(of_gates[step], weight).add_(of_states[step - 1])
-        of_weight = matmul(of_gates[1:].flatten(0, 1).T, states[:-1].flatten(0, 1))
+                of_state = torch.addmm(of_states[step - 1], of_gates[step], weight)
+        of_weight = of_gates[1:].flatten(0, 1).T @ states[:-1].flatten(0, 1)
         return of_gates.transpose(0, 1), of_weight, of_gates.sum((0, 1))
 
 
