@@ -71,3 +71,9 @@ def test_a_failed_trial_is_raised_after_the_others_have_run():
 def test_parallel_trials_get_one_thread_each_whatever_the_environment_allows(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     assert run_trials(os.getenv, [("OMP_NUM_THREADS",)] * 2, n_jobs=2) == ["1", "1"]
+
+
+def test_reused_workers_follow_the_callers_working_folder(tmp_path, monkeypatch):
+    run_trials(os.getcwd, [()] * 2, n_jobs=2)
+    monkeypatch.chdir(tmp_path)
+    assert run_trials(os.getcwd, [()] * 2, n_jobs=2) == [str(tmp_path.resolve())] * 2

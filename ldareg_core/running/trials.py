@@ -1,6 +1,8 @@
 """Runs independent trials side by side, one core each."""
 
 from collections.abc import Callable, Sequence
+from contextlib import chdir
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -24,7 +26,7 @@ def run_trials(
     """
     n_jobs = n_jobs if resolve_device(device).type == "cpu" else 1
     cache_folder()  # settled before the workers start
-    attempts = in_processes(_attempt, [(trial, each) for each in arguments], n_jobs)
+    attempts = in_processes(_attempt, [(trial, each, Path.cwd()) for each in arguments], n_jobs)
     results = list(tqdm(attempts, total=len(arguments), desc=name))
     if errors := [result for result in results if isinstance(result, Exception)]:
         raise RuntimeError(
@@ -33,8 +35,9 @@ def run_trials(
     return results
 
 
-def _attempt(trial: Callable[..., Any], arguments: tuple) -> Any:
+def _attempt(trial: Callable[..., Any], arguments: tuple, folder: Path) -> Any:
     try:
-        return trial(*arguments)
+        with chdir(folder):  # workers are reused, and may have started in another folder
+            return trial(*arguments)
     except Exception as error:
         return error

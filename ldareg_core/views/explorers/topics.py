@@ -8,6 +8,7 @@ import ipywidgets as widgets
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.storage import StrPath
@@ -26,6 +27,7 @@ class TopicExplorer(Explorer):
     With `save_to`, the path of the source's file, each name is saved there as it is typed.
     """
 
+    @sharing_cores()
     def __init__(
         self, source: LDARegClassifier | Topics, texts: Any = (), *, save_to: StrPath | None = None
     ) -> None:
@@ -155,7 +157,7 @@ class TopicExplorer(Explorer):
         return f'<svg viewBox="0 0 400 300" style="width:100%;max-width:440px">{"".join(circles)}</svg>'
 
 
-@sharing_cores()
+@threadpool_limits.wrap(1)  # t-SNE is one long call, which cannot follow the load
 def _places(phi: NDArray) -> NDArray:
     """Points in the unit square, by t-SNE of Hellinger distances."""
     roots = np.sqrt(phi, dtype=np.float32)
