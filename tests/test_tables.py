@@ -205,7 +205,7 @@ def test_a_comma_inside_one_label_stays(tmp_path):
         ("t.csv", '"a","p"\n"a 15" screen","n"\n"b","p"', (1, 2), "line 2: a quotation mark"),
         ("t.csv", "text,label\n", (), "no rows"),
         ("t.csv", "\n\n", (), "is empty"),
-        ("t.csv.gz", gzip.compress(b"text,label\n" * 999)[:40], (), "damaged"),
+        ("t.csv.gz", gzip.compress(b"text,label\n" * 999, mtime=0)[:40], (), "damaged"),
         ("t.jsonl", '{"text": "a", "label": 1}\n{"te', (), "line 2: not JSON"),
         ("t.xlsx", "text,label", (), "not a spreadsheet"),
         ("t.parquet", "text,label", (), "not a Parquet"),
