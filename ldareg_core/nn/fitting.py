@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ldareg_core.nn.fast.deferred import DeferredAdam, can_defer
+from ldareg_core.nn.fast.shallow import ShallowAdam, is_shallow
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.likelihoods import Targets
 from ldareg_core.nn.networks import Architecture, Network
@@ -54,7 +55,8 @@ class Job:
         first = [later.pop(name) for name in ("first.weight", "first.loadings") if name in later]
         first += prior.trainable()
         groups = [Group(first, first_rate), Group(list(later.values()), later_rate, self.weight_decay)]
-        update = (DeferredAdam if can_defer(network.first, prior) else TorchUpdate)(groups, prior)
+        fast = ShallowAdam if is_shallow(network, prior) else DeferredAdam
+        update = (fast if can_defer(network.first, prior) else TorchUpdate)(groups, prior)
         return Trainer(network, update, prior, *data, self.batch_size, np.random.default_rng(self.seed))
 
     def folds(self, start: Start, n_folds: int) -> list[Fold]:

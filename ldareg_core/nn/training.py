@@ -43,7 +43,7 @@ class Trainer:
             for rows, bags in self.samples.batches(size, like, order):
                 follow_load()
                 # The SGD step: down the gradient of the loss and the penalty together (Eq. 6).
-                logits = self.network(self.update.read(bags))
+                logits = self.update.forward(self.network, bags)
                 all_logits.append(logits.detach())
                 self.update.step(logits, targets[rows].gradient(all_logits[-1]))
                 # The prior's own step. For the paper's prior that is EM, whenever it is due.

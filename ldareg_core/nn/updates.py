@@ -23,12 +23,11 @@ class Group:
 class Update(Protocol):
     groups: Sequence[Group]
 
-    def read(self, bags: Bags) -> Bags:
-        """Call before the forward pass, and give the network what it returns."""
-        return bags
+    def forward(self, network: Any, bags: Bags) -> Tensor:
+        return network(bags)
 
     def step(self, logits: Tensor, gradient: Tensor) -> None:
-        """`gradient` is that of the loss with respect to `logits`."""
+        """`gradient` is that of the loss with respect to the `logits` of the last `forward`."""
 
     def settle(self) -> None:
         """Call before anything but the prior reads the weights."""

@@ -1,8 +1,10 @@
 """Compiled passes that apply the gradient, the penalties and Adam together. `DeferredAdam` calls them.
 
-A `state` is the weights and their two moments. `rates` are the L1 rates: a row per feature, or one for all.
+A `state` is the weights and their two moments, which lack Adam's factors of 1 − β until they are used.
+`rates` are the L1 rates: a row per feature, or one for all. `reached` counts each row's steps.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,15 @@ from numba import njit
 from numpy.typing import NDArray
 
 from ldareg_core.compiling import compiled
+from ldareg_core.nn.fast.prefetch import ROWS_AHEAD, prefetch_row
 
 State = tuple[NDArray, NDArray, NDArray]
+Cells = tuple[NDArray, NDArray, NDArray]  # a sparse matrix, as the indices, offsets and values of `Bags`
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8  # torch's defaults
 _STEPS = np.arange(1, 40_001)  # by then the bias corrections are 1 in double precision
-_ROOTS = np.sqrt(1 - _BETA2**_STEPS)
-_CORRECTIONS = _ROOTS / (1 - _BETA1**_STEPS)
+_ROOTS = np.sqrt((1 - _BETA2**_STEPS) / (1 - _BETA2))
+_CORRECTIONS = _ROOTS * (1 - _BETA1) / (1 - _BETA1**_STEPS)
 
 
 @njit(inline="always")
@@ -36,14 +40,70 @@ def _advance(
         weight = weights[row, i]
         slope = real(decay) * weight
         if gradient is not None:
-            slope += gradient[i]
+            slope += gradient[0, i]
         if rates is not None:
-            pull = rates[min(row, len(rates) - 1), i]
-            slope += (pull if weight > 0 else real(0)) - (pull if weight < 0 else real(0))
-        mean = real(_BETA1) * means[row, i] + real(1 - _BETA1) * slope
-        square = real(_BETA2) * squares[row, i] + real(1 - _BETA2) * slope * slope
+            sign = math.copysign(real(1), weight) if weight != 0 else real(0)
+            slope += sign * rates[min(row, len(rates) - 1), i]
+        mean = real(_BETA1) * means[row, i] + slope
+        square = real(_BETA2) * squares[row, i] + slope * slope
         means[row, i], squares[row, i] = mean, square
         weights[row, i] = weight - size * mean / (np.sqrt(square) + epsilon)
+
+
+@njit(inline="always")
+def _prefetch(state: State, rates: NDArray, row: int) -> None:
+    for part in state:
+        prefetch_row(part, row)
+    prefetch_row(rates, min(row, len(rates) - 1))
+
+
+@njit(inline="always")
+def _multiply_row(cells: Cells, row: int, matrix: NDArray, product: NDArray, into: int) -> None:
+    """One sparse row times `matrix`. It adds four cells a pass, and pads with the last one times zero."""
+    indices, offsets, values = cells
+    last = offsets[row + 1] - 1
+    for i in range(product.shape[1]):
+        product[into, i] = 0
+    for a in range(offsets[row], last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        rows = indices[a], indices[b], indices[c], indices[d]
+        times = values[a], values[b] * (b > a), values[c] * (c > b), values[d] * (d > c)
+        for i in range(product.shape[1]):
+            product[into, i] += (
+                times[0] * matrix[rows[0], i]
+                + times[1] * matrix[rows[1], i]
+                + times[2] * matrix[rows[2], i]
+                + times[3] * matrix[rows[3], i]
+            )
+
+
+@compiled(fast_math=True)
+def multiply(cells: Cells, matrix: NDArray, product: NDArray) -> None:
+    for row in range(len(product)):
+        _multiply_row(cells, row, matrix, product, row)
+
+
+@compiled()
+def transpose(cells: Cells, n_features: int) -> tuple[NDArray, Cells]:
+    """The features that occur, in order, and the cells with a row for each of those."""
+    indices, offsets, values = cells
+    places = np.empty(n_features, np.int64)
+    features, starts = np.empty(len(indices) + 1, np.int64), np.empty(len(indices) + 1, np.int64)
+    places.fill(0)
+    for feature in indices:
+        places[feature] += 1
+    n_found = n_cells = 0
+    for feature in range(n_features):  # with no branch to mispredict: the next overwrites an absent one
+        count = places[feature]
+        features[n_found], starts[n_found], places[feature] = feature, n_cells, n_cells
+        n_found, n_cells = n_found + (count > 0), n_cells + count
+    starts[n_found] = n_cells
+    bags, moved = np.empty(n_cells, np.int64), np.empty(n_cells, values.dtype)
+    for bag in range(len(offsets) - 1):
+        for cell in range(offsets[bag], offsets[bag + 1]):
+            place = places[indices[cell]]
+            bags[place], moved[place], places[indices[cell]] = bag, values[cell], place + 1
+    return features[:n_found], (bags, starts, moved)
 
 
 @compiled(fast_math=True)
@@ -52,49 +112,25 @@ def step_whole(gradient: NDArray, state: State, rate: float, decay: float, step:
 
 
 @compiled(fast_math=True)
-def settle_rows(state: State, rates: NDArray, reached: NDArray, rate: float, decay: float, now: int) -> None:
-    for row in range(len(reached)):
+def catch_up(
+    rows: NDArray, state: State, rates: NDArray, reached: NDArray, rate: float, decay: float, now: int
+) -> None:
+    """Take the steps that these rows have missed."""
+    for n, row in enumerate(rows):
+        later = rows[min(n + ROWS_AHEAD, len(rows) - 1)]
+        if reached[later] < now:
+            _prefetch(state, rates, later)
         for step in range(reached[row], now):
             _advance(state, row, None, rates, rate, decay, step)
         reached[row] = now
-
-
-@compiled(fast_math=True)
-def read_rows(
-    indices: NDArray,
-    offsets: NDArray,
-    values: NDArray,
-    state: State,
-    rates: NDArray,
-    reached: NDArray,
-    rate: float,
-    decay: float,
-    now: int,
-) -> NDArray:
-    """Bring the batch's rows up to date, and return the bags times the weights."""
-    weights, is_read = state[0], np.zeros(len(reached), np.bool_)
-    for row in indices:
-        is_read[row] = True
-    for row in np.flatnonzero(is_read):  # in order, so that the processor fetches ahead
-        for step in range(reached[row], now):
-            _advance(state, row, None, rates, rate, decay, step)
-        reached[row] = now
-    product = np.zeros((len(offsets) - 1, weights.shape[1]), weights.dtype)
-    for bag in range(len(product)):
-        for cell in range(offsets[bag], offsets[bag + 1]):
-            row, value = indices[cell], values[cell]
-            for i in range(weights.shape[1]):
-                product[bag, i] += value * weights[row, i]
-    return product
 
 
 @compiled(fast_math=True)
 def step_rows(
-    indices: NDArray,
-    offsets: NDArray,
-    values: NDArray,
+    rows: NDArray,
+    cells: Cells,
     of_product: NDArray,
-    last_cells: NDArray,
+    gradient: NDArray,
     state: State,
     rates: NDArray,
     reached: NDArray,
@@ -102,19 +138,10 @@ def step_rows(
     decay: float,
     now: int,
 ) -> None:
-    """One step for the batch's rows, given the gradient of their product. `last_cells` is scratch, all −1."""
-    earlier_cells, bags = np.empty(len(indices), np.int64), np.empty(len(indices), np.int64)
-    for bag in range(len(of_product)):
-        for cell in range(offsets[bag], offsets[bag + 1]):
-            earlier_cells[cell], bags[cell], last_cells[indices[cell]] = last_cells[indices[cell]], bag, cell
-    gradient = np.zeros(of_product.shape[1], of_product.dtype)
-    for row in np.flatnonzero(last_cells >= 0):
-        gradient[:] = 0
-        link = last_cells[row]
-        while link >= 0:
-            value, source = values[link], bags[link]
-            for i in range(len(gradient)):
-                gradient[i] += value * of_product[source, i]
-            link = earlier_cells[link]
+    """One step for the rows that `transpose` found. `gradient` is scratch for one row."""
+    for n in range(len(rows) - 1, -1, -1):  # those that were read last are still in the cache
+        row = rows[n]
+        _prefetch(state, rates, rows[max(n - ROWS_AHEAD, 0)])
+        _multiply_row(cells, n, of_product, gradient, 0)
         _advance(state, row, gradient, rates, rate, decay, now)
-        last_cells[row], reached[row] = -1, now + 1
+        reached[row] = now + 1

@@ -44,41 +44,52 @@ class DeferredAdam(Update):
         self._parameters = [parameter for group in groups for parameter in group.parameters]
         self._group_of = [group for group in groups for _ in group.parameters]
         self._n_steps = 0
-        self._states: list[tuple[NDArray, NDArray, NDArray]] = []
+        self._states: list[adam.State] = []
+        self._product: NDArray = np.empty(0)  # the bags times the weights; each step reuses its memory
 
-    def read(self, bags: Bags) -> Bags:
+    def forward(self, network: Any, bags: Bags) -> Tensor:
         if not self._states:
-            self._start()
-        self._cells = bags.indices.numpy(), bags.offsets.numpy(), bags.values.numpy()
+            self._start(network)
+        cells = bags.indices.numpy(), bags.offsets.numpy(), bags.values.numpy()
         self._form = self._prior.fast_form()
-        self._rows = self._row_arguments(self._form)
-        self._product = torch.from_numpy(adam.read_rows(*self._cells, *self._rows)).requires_grad_()
-        return bags._replace(product=self._product)
+        self._arguments = self._row_arguments(self._form)
+        self._rows, self._cells_by_row = adam.transpose(cells, len(self._reached))
+        adam.catch_up(self._rows, *self._arguments)
+        if len(self._product) != (n_bags := len(cells[1]) - 1):
+            self._product_tensor = self._parameters[0].new_empty(n_bags, self._scratch.shape[1])
+            self._product = self._product_tensor.numpy()
+        adam.multiply(cells, self._states[0][0], self._product)
+        return self._logits(network, bags, self._product_tensor)
 
     def step(self, logits: Tensor, gradient: Tensor) -> None:
-        of_product, *others = torch.autograd.grad(logits, [self._product, *self._parameters[1:]], gradient)
-        adam.step_rows(*self._cells, of_product.contiguous().numpy(), self._scratch, *self._rows)
+        of_product, *others = self._gradients(logits, gradient)
+        adam.step_rows(self._rows, self._cells_by_row, of_product, self._scratch, *self._arguments)
         for of_parameter, state, group in zip(others, self._states[1:], self._group_of[1:], strict=True):
-            decay = self._form.l2 if group is self.groups[0] else group.weight_decay
-            adam.step_whole(
-                of_parameter.numpy().ravel(), state, group.learning_rate, float(decay), self._n_steps
-            )
+            decay = float(self._form.l2 if group is self.groups[0] else group.weight_decay)
+            adam.step_whole(of_parameter.reshape(1, -1), state, group.learning_rate, decay, self._n_steps)
         self._n_steps += 1
         if self._form.reads_weights:
             self.settle()
 
     def settle(self) -> None:
         if self._states:
-            adam.settle_rows(*self._row_arguments(self._prior.fast_form()))
+            adam.catch_up(np.arange(len(self._reached)), *self._row_arguments(self._prior.fast_form()))
 
-    def _start(self) -> None:
+    def _logits(self, network: Any, bags: Bags, product: Tensor) -> Tensor:
+        self._leaf = product.detach().requires_grad_()
+        return network(bags._replace(product=self._leaf))
+
+    def _gradients(self, logits: Tensor, gradient: Tensor) -> list[NDArray]:
+        """That of the bags' product with the first parameter, and that of each other parameter."""
+        gradients = torch.autograd.grad(logits, [self._leaf, *self._parameters[1:]], gradient)
+        return [each.contiguous().numpy() for each in gradients]
+
+    def _start(self, network: Any) -> None:
         first, *others = (parameter.detach() for parameter in self._parameters)
         views = [first, *(parameter.view(1, -1) for parameter in others)]
-        # torch aligns its memory to cache lines, which NumPy does not.
-        self._states = [(v.numpy(), torch.zeros_like(v).numpy(), torch.zeros_like(v).numpy()) for v in views]
-        self._reached = np.zeros(len(first), np.int64)  # the steps that each row has taken
-        self._scratch = np.full(len(first), -1, np.int64)
-        self._one_row = torch.zeros_like(first[:1]).numpy()
+        self._states = [(view.numpy(), aligned_zeros(view), aligned_zeros(view)) for view in views]
+        self._reached = np.zeros(len(first), np.int64)
+        self._scratch, self._one_row = aligned_zeros(first[:1]), aligned_zeros(first[:1])
 
     def _row_arguments(self, form: FastForm) -> tuple[Any, ...]:
         if isinstance(form.l1, Tensor):
@@ -93,3 +104,8 @@ class DeferredAdam(Update):
             float(form.l2),
             self._n_steps,
         )
+
+
+def aligned_zeros(like: Tensor) -> NDArray:
+    """torch aligns its memory to cache lines, which NumPy does not."""
+    return torch.zeros_like(like).numpy()
