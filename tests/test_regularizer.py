@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ldareg_core import LDARegularizer
-from ldareg_core.nn.fast.products import mix, sum_over_words
+from ldareg_core.nn.fast.products import log, mix, sum_over_words
 
 
 @st.composite
@@ -225,11 +225,13 @@ def test_add_gradient_follows_a_subclasss_own_penalty():
 
 
 @pytest.mark.parametrize("by_word", [False, True])
+@torch.no_grad()
 def test_the_fast_products_equal_plain_ones_and_keep_the_weights_layout(by_word):
     theta, phi, weight = (torch.rand(shape) for shape in [(16, 7), (7, 3000), (16, 3000)])
     if by_word:
         phi, weight = phi.T.contiguous().T, weight.T.contiguous().T
     mixed = mix(theta, phi, like=weight)
-    assert mixed.stride() == weight.stride()
+    assert mixed.stride() == log(mixed).stride() == weight.stride()
+    torch.testing.assert_close(log(mixed), mixed.log())
     torch.testing.assert_close(mixed, theta @ phi)
     torch.testing.assert_close(sum_over_words(weight, phi), weight @ phi.T, rtol=1e-4, atol=0)

@@ -14,12 +14,15 @@ from torch.testing import assert_close
 
 from ldareg_core import Topics
 from ldareg_core.nn.calibration import calibrate
+from ldareg_core.nn.fast.deferred import DeferredAdam
 from ldareg_core.nn.fast.recurrence import Recurrence
+from ldareg_core.nn.fast.shallow import ShallowAdam
 from ldareg_core.nn.fitting import Job
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.likelihoods import Sigmoids, Softmax, Targets
 from ldareg_core.nn.networks import Architecture, fused_recurrence
 from ldareg_core.nn.training import predict_logits
+from ldareg_core.nn.updates import TorchUpdate
 from ldareg_core.priors import PRIORS, PaperPrior
 from ldareg_core.priors.evidence import PriorFit
 from ldareg_core.priors.grid import train_together
@@ -144,6 +147,37 @@ def test_sparse_equals_dense_over_many_steps(kind, n_layers, prior):
     assert_close(trained_logits(**options), trained_logits(dense=True, **options))
 
 
+class Squares(Sigmoids):
+    """A likelihood that no kernel knows."""
+
+    def mean(self, logits):
+        return logits.clone()
+
+    def losses(self, logits, values):
+        return (logits - values).square() / 2
+
+
+@pytest.mark.parametrize("likelihood", [Sigmoids(), Softmax(), Squares()])
+@pytest.mark.parametrize(
+    ("hidden", "n_outputs", "update"), [(1, 2, ShallowAdam), (37, 3, ShallowAdam), (130, 130, DeferredAdam)]
+)
+def test_sparse_equals_dense_for_any_size_and_likelihood(likelihood, hidden, n_outputs, update):
+    rng, trained = np.random.default_rng(0), []
+    counts = np.tril(rng.normal(size=(11, N_FEATURES)), -1)  # bags of every length, in uneven batches
+    values, weights = torch.tensor(rng.dirichlet(np.ones(n_outputs), 11)), torch.tensor(rng.random((11, 1)))
+    data = Samples(sparse.csr_array(counts)), Targets(values, weights, likelihood)
+    job = replace(make_job(), architecture=Architecture("mlp", N_FEATURES, n_outputs, hidden), data=data)
+    for is_dense, expected in [(False, update), (True, TorchUpdate)]:
+        trainer = start(replace(job, dense=is_dense), "paper", strength=0.05, em_interval=4)
+        assert type(trainer.update) is expected
+        trained.append(([trainer.run_epoch() for _ in range(5)], trainer.network.state_dict()))
+    assert_close(*trained)
+
+
+def test_a_batch_without_any_words_takes_the_dense_step():
+    assert_close(trained_logits(batch_size=1), trained_logits(batch_size=1, dense=True))
+
+
 @pytest.mark.parametrize("kind", ["mlp", "lstm"])
 @pytest.mark.parametrize("prior", ["paper", "correlated"])
 def test_the_single_precision_paths_equal_double_at_a_realistic_size(kind, prior):
@@ -200,11 +234,14 @@ def test_a_batched_grid_equals_its_runs_trained_alone(n_layers, device):
     assert len({fitted.best_epoch for fitted in together}) > 1
 
 
-def test_the_fused_recurrence_equals_the_written_out_one():
-    generator = torch.Generator().manual_seed(0)
-    inputs = [
-        torch.randn(shape, generator=generator, requires_grad=True) for shape in [(5, 3, 8), (8, 2), (8,)]
-    ]
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("batch", "n_steps", "size"), [(5, 3, 2), (1, 1, 1), (1, 2, 1), (2, 3, 19)])
+def test_the_fused_recurrence_equals_the_written_out_one(batch, n_steps, size, dtype):
+    generator, shapes = (
+        torch.Generator().manual_seed(0),
+        [(batch, n_steps, 4 * size), (4 * size, size), (4 * size,)],
+    )
+    inputs = [torch.randn(shape, generator=generator, dtype=dtype, requires_grad=True) for shape in shapes]
     fused, ours = fused_recurrence(*inputs), Recurrence.apply(*inputs)
     assert_close(fused, ours)
     assert_close(*(torch.autograd.grad(states.square().sum(), inputs) for states in (fused, ours)))

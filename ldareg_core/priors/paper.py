@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ldareg_core.checks import check_integer, check_number
 from ldareg_core.nn.fast.deferred import FastForm
-from ldareg_core.nn.fast.products import mix, sum_over_words
+from ldareg_core.nn.fast.products import log, mix, sum_over_words
 from ldareg_core.priors.base import Prior
 
 
@@ -36,7 +36,7 @@ class PaperPrior(Prior):
     def update_rates(self) -> None:
         """Eq. 2: P = ΘΦ is each word's probability under each neuron's topics."""
         self.probabilities = mix(self.theta, self.phi, like=self.weight).clamp_(min=1e-30)
-        self.rates = self.probabilities.log().mul_(-self.strength / (self.n_samples * self.n_outputs))
+        self.rates = log(self.probabilities).mul_(-self.strength / (self.n_samples * self.n_outputs))
 
     def penalty(self) -> Tensor:
         """Eq. 3 to 5: −λ Σ |W| log P, divided by N·C since the loss is a mean. Its gradient is Eq. 6."""

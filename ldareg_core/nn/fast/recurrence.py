@@ -3,8 +3,13 @@
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+
+from ldareg_core.compiling import compiled
+from ldareg_core.nn.fast.prefetch import ROWS_AHEAD, prefetch_row
+from ldareg_core.nn.fast.products import linear
 
 
 class Recurrence(torch.autograd.Function):
@@ -16,9 +21,7 @@ class Recurrence(torch.autograd.Function):
         states = from_inputs.new_empty(n_steps, batch_size, weight.shape[1])
         cell, context.steps = torch.zeros_like(states[0]), []
         for step, (inputs, state) in enumerate(zip(from_inputs.unbind(1), states, strict=True)):
-            gates = inputs + bias
-            if step:
-                gates.addmm_(states[step - 1], weight.T)
+            gates = linear(states[step - 1], weight, bias).add_(inputs) if step else inputs + bias
             admit, keep, content, show = gates.chunk(4, dim=1)
             content = _tanh(content)
             gates.sigmoid_()
@@ -33,25 +36,56 @@ class Recurrence(torch.autograd.Function):
     def backward(context: Any, of_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         states, weight = context.saved_tensors
         n_steps, batch_size, size = states.shape
-        of_gates = states.new_empty(n_steps, batch_size, 4 * size)
-        of_cell, of_state = torch.zeros_like(states[0]), of_states[-1]
+        of_inputs = states.new_empty(batch_size, n_steps, 4 * size)
+        of_gates, of_cell = states.new_empty(batch_size, 4 * size), torch.zeros_like(states[0])
+        of_weight, of_bias = states.new_zeros(size, 4 * size), states.new_zeros(4 * size)
+        of_state = of_states[-1].contiguous()
         for step in reversed(range(n_steps)):
-            gates, content, previous, squashed = context.steps[step]
-            admit, keep, _, show = gates.chunk(4, dim=1)
-            of_admit, of_keep, of_content, of_show = of_gates[step].chunk(4, dim=1)
-            # The slope of a sigmoid s is s − s², and that of a tanh t is 1 − t².
-            torch.addcmul(gates, gates, gates, value=-1, out=of_gates[step])
-            of_squashed = of_state * show
-            of_cell += of_squashed.addcmul_(of_squashed * squashed, squashed, value=-1)
-            of_admit.mul_(of_cell).mul_(content)
-            of_keep.mul_(of_cell).mul_(previous)
-            torch.mul(of_cell, admit, out=of_content).addcmul_(of_content * content, content, value=-1)
-            of_show.mul_(of_state).mul_(squashed)
+            tensors = *context.steps[step], of_state, of_cell, of_gates, of_bias
+            _back_through_cell(*(tensor.numpy() for tensor in tensors))
+            of_inputs[:, step] = of_gates
             if step:
-                of_cell *= keep
-                of_state = torch.addmm(of_states[step - 1], of_gates[step], weight)
-        of_weight = of_gates[1:].flatten(0, 1).T @ states[:-1].flatten(0, 1)
-        return of_gates.transpose(0, 1), of_weight, of_gates.sum((0, 1))
+                of_weight += linear(states[step - 1].T, of_gates.T)
+                of_state = linear(of_gates, weight.T).add_(of_states[step - 1])
+        return of_inputs, of_weight.T, of_bias
+
+
+@compiled(fast_math=True)
+def _back_through_cell(
+    gates: NDArray,
+    content: NDArray,
+    previous: NDArray,
+    squashed: NDArray,
+    of_state: NDArray,
+    of_cell: NDArray,
+    of_gates: NDArray,
+    of_bias: NDArray,
+) -> None:
+    """Fills in `of_gates`, adds that to `of_bias`, and takes `of_cell` one step back.
+
+    The slope of a sigmoid s is s(1 − s), and that of a tanh t is 1 − t². Each gate has its own loop, since
+    one that stored to several parts of `of_gates` would not be compiled to vector instructions.
+    """
+    size, one = of_cell.shape[1], of_cell.dtype.type(1)
+    for n in range(len(gates)):
+        for saved in (gates, content, previous, squashed):
+            prefetch_row(saved, n + ROWS_AHEAD)
+        for i in range(size):
+            show, tanh = gates[n, 3 * size + i], squashed[n, i]
+            of_gates[n, 3 * size + i] = of_state[n, i] * tanh * show * (one - show)
+            of_cell[n, i] += of_state[n, i] * show * (one - tanh * tanh)
+        for i in range(size):
+            admit = gates[n, i]
+            of_gates[n, i] = of_cell[n, i] * content[n, i] * admit * (one - admit)
+        for i in range(size):
+            admit, tanh = gates[n, i], content[n, i]
+            of_gates[n, 2 * size + i] = of_cell[n, i] * admit * (one - tanh * tanh)
+        for i in range(size):
+            keep = gates[n, size + i]
+            of_gates[n, size + i] = of_cell[n, i] * previous[n, i] * keep * (one - keep)
+            of_cell[n, i] *= keep
+        for i in range(4 * size):
+            of_bias[i] += of_gates[n, i]
 
 
 def _tanh(values: Tensor) -> Tensor:
