@@ -17,8 +17,8 @@ if __name__ == "__main__":
     problem = Problem(SHAPES["reference"], "mlp", parser.parse_args().device)
     runs = [problem.trainer(50, 10.0**-power, seed) for seed, power in itertools.product(range(5), range(8))]
     seconds = {
-        "EmbeddingBag loop, no prior, × 40": problem.stock() * len(runs),
-        "ours, one run, × 40": problem.ours(50) * len(runs),
+        "EmbeddingBag loop, no prior, × 40": median_seconds(problem.stock().run, 5) / N_STEPS * len(runs),
+        "ours, one run, × 40": median_seconds(problem.ours(50).run, 5) / N_STEPS * len(runs),
         "ours, batched": median_seconds(GridTrainer(runs).run_epoch, 1) / N_STEPS,
     }
     eager = next(iter(seconds.values()))

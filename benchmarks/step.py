@@ -4,13 +4,14 @@ python benchmarks/step.py [SHAPE ...] [--device cuda] [--threads N]
 """
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
-from timing import median_seconds, report
+from timing import report, timed
 from torch import nn
 
 from ldareg_core import Topics
@@ -18,12 +19,15 @@ from ldareg_core.nn.fitting import Job
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.likelihoods import Sigmoids, Targets
 from ldareg_core.nn.networks import Architecture
-from ldareg_core.priors import CorrelatedPrior, PaperPrior
-from ldareg_core.priors.evidence import PriorFit
+from ldareg_core.priors import PaperPrior
 
 HIDDEN, BATCH, N_STEPS = 128, 128, 50
 STRENGTH, ALPHA = 1e-3, 1.0
-TERMS = {"topics": 275, "vectors": 256}  # the default's Ψ
+
+
+class Loop(NamedTuple):
+    run: Callable
+    n_steps: int
 
 
 class Shape(NamedTuple):
@@ -65,17 +69,7 @@ class Problem:
         return prior.trainer(replace(self.job, seed=seed), self.job.data)
 
     def ours(self, interval):
-        return median_seconds(self.trainer(interval).run_epoch, 3 if interval == 1 else 5) / N_STEPS
-
-    def default(self):
-        rng, size = np.random.default_rng(0), self.shape.n_features
-        terms = {name: rng.normal(0, width**-0.5, (size, width)) for name, width in TERMS.items()}
-        variances = PriorFit({}, dict.fromkeys(["words", *TERMS], 0.2), 0.01, 0.0)
-        job = replace(self.job, learning_rate=0.03)
-        return (
-            median_seconds(CorrelatedPrior().linear_trainer(job, terms, variances, job.data).run_epoch, 5)
-            / N_STEPS
-        )
+        return Loop(self.trainer(interval).run_epoch, N_STEPS)
 
     def stock(self, *, one_hot=False, literal_em=False):
         """Stock layers and fused Adam, on batches that are ready on the device."""
@@ -112,31 +106,27 @@ class Problem:
                     counts = shares.sum(1) + ALPHA / phi.shape[1]
                     theta.copy_(counts / counts.sum(1, keepdim=True))
 
-        return median_seconds(run, 3 if one_hot else 5) / len(batches)
+        return Loop(run, len(batches))
+
+
+def compare(ours, theirs, n_rounds):
+    """The two take turns, so that a change in the machine's load meets both. The first round warms up."""
+    rounds = [[timed(run)[1] / n_steps for run, n_steps in (ours, theirs)] for _ in range(n_rounds + 1)]
+    ms, its_ms = 1000 * np.array(rounds[1:]).T
+    return {"ms": np.median(ms), "its ms": np.median(its_ms), "ratio": np.median(its_ms / ms)}
 
 
 def measure(name, device):
     mlp, lstm = (Problem(SHAPES[name], kind, device) for kind in ("mlp", "lstm"))
-    bag, lazy_lstm = mlp.stock(), lstm.ours(50)
-    rows = [
-        ("MLP, paper's prior, I_EM = 50", mlp.ours(50), "EmbeddingBag, no prior", bag),
-        ("MLP, default prior", mlp.default(), "EmbeddingBag, no prior", bag),
-        ("LSTM, I_EM = 50", lazy_lstm, "nn.LSTM on one-hot input", lstm.stock(one_hot=True)),
-        ("LSTM, I_EM = 50", lazy_lstm, "EmbeddingBag + nn.LSTM, no prior", lstm.stock()),
-    ]
+
+    def row(work, ours, other, theirs, n_rounds):
+        return {"shape": name, "step": work, "baseline": other} | compare(ours, theirs, n_rounds)
+
+    yield row("MLP, I_EM = 50", mlp.ours(50), "EmbeddingBag, no prior", mlp.stock(), 25)
+    yield row("LSTM, I_EM = 50", lstm.ours(50), "EmbeddingBag + nn.LSTM, no prior", lstm.stock(), 5)
+    yield row("LSTM, I_EM = 50", lstm.ours(50), "nn.LSTM on one-hot input", lstm.stock(one_hot=True), 3)
     if name != "wide":  # there one I×J×K tensor takes 5 GB
-        rows.append(("MLP, EM at every step", mlp.ours(1), "I×J×K", mlp.stock(one_hot=True, literal_em=True)))
-    return [
-        {
-            "shape": name,
-            "step": work,
-            "ms": 1000 * ours,
-            "baseline": other,
-            "its ms": 1000 * theirs,
-            "ratio": theirs / ours,
-        }
-        for work, ours, other, theirs in rows
-    ]
+        yield row("MLP, EM at every step", mlp.ours(1), "I×J×K", mlp.stock(one_hot=True, literal_em=True), 3)
 
 
 if __name__ == "__main__":
