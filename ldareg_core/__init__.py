@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ldareg_core.loading import load
     from ldareg_core.priors import PaperPrior, Prior
     from ldareg_core.priors.regularizer import LDARegularizer
+    from ldareg_core.regressor import LDARegRegressor
     from ldareg_core.text.documents import EventSequence
     from ldareg_core.text.tokenizer import Tokenizer
     from ldareg_core.topics.fit import fit_topics
@@ -25,6 +26,7 @@ __all__ = [
     "DistilledLDA",
     "EventSequence",
     "LDARegClassifier",
+    "LDARegRegressor",
     "LDARegularizer",
     "PaperPrior",
     "Prior",
@@ -44,6 +46,7 @@ _MODULES = {
     "DistilledLDA": "distill.estimator",
     "EventSequence": "text.documents",
     "LDARegClassifier": "classifier",
+    "LDARegRegressor": "regressor",
     "LDARegularizer": "priors.regularizer",
     "PaperPrior": "priors",
     "Prior": "priors",

@@ -1,6 +1,8 @@
 """The `ldareg` command's arguments and error messages. Nothing heavy is imported until a command runs."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -13,6 +15,9 @@ from ldareg_core import __version__
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
+    # The libraries make a million lasting objects, and searching those for garbage takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"ldareg: {message}", file=sys.stderr)
@@ -82,6 +87,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--missing-label", metavar="LABEL", help="a label that stands for a blank, such as NA or []")
     add("--none-label", metavar="LABEL", help="a label that says that none apply, such as none or []")
     add("--tick", metavar="WORD", help="what means yes in several label columns; '' if they hold labels")
+    add("--numeric", action=argparse.BooleanOptionalAction, help="the labels are measurements, not classes")
     add("--group", metavar="COL", help="rows that share a value stay in one fold")
 
     group = parser.add_argument_group("the corpus", "By default, the table's own texts.")
@@ -106,7 +112,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--folds", metavar="N", type=_count, help="default: 5, or 3 from 5,000 labels on; 0 for none")
     add("--prior", choices=["correlated", "paper", "l1", "l2"])
     add("--network", choices=["mlp", "lstm"])
-    add("--hidden-size", metavar="N", type=_count, help="default: 128")
+    add("--hidden-size", metavar="N", type=_count, help="of a trained network; default: 128")
     add("--seed", metavar="N", type=_count, default=0)
     add("--device", help="auto, cpu or cuda")
 

@@ -53,7 +53,15 @@ def fit(arguments: Namespace) -> None:
     output = arguments.output
     _check_fit_outputs(output, arguments.report)
     options = _given(
-        arguments, "group", "id", "label_separator", "missing_label", "none_label", "tick", *_READING
+        arguments,
+        "group",
+        "id",
+        "label_separator",
+        "missing_label",
+        "none_label",
+        "tick",
+        "numeric",
+        *_READING,
     )
     table = read_labelled(arguments.table, arguments.text or "text", arguments.label or "label", **options)
 
@@ -85,10 +93,8 @@ def fit(arguments: Namespace) -> None:
 def predict(arguments: Namespace) -> None:
     from tqdm import tqdm
 
-    from ldareg_core.classifier import LDARegClassifier
     from ldareg_core.io.export import as_csv
     from ldareg_core.io.tables import Reading
-    from ldareg_core.loading import load
     from ldareg_core.workflow.predicting import stream_predictions
 
     if output := arguments.output:
@@ -98,12 +104,10 @@ def predict(arguments: Namespace) -> None:
         check_replaceable(output)
         if output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".jsonl", ".json", ".tsv", ".gz"):
             raise ValueError("Predictions are written as CSV. Give --output a name that ends in .csv.")
-    classifier = load(arguments.model, **_given(arguments, "device"))
-    if not isinstance(classifier, LDARegClassifier):
-        raise ValueError(f"{arguments.model} holds no classifier. Make one with ldareg fit.")
+    model = _model(arguments)
     reading = Reading(**_given(arguments, *_READING))
     tables = stream_predictions(
-        classifier, arguments.table, arguments.text, arguments.id, reading, arguments.top_topics
+        model, arguments.table, arguments.text, arguments.id, reading, arguments.top_topics
     )
     with (
         replacing_own(output) if output else nullcontext(sys.stdout.buffer) as stream,
@@ -120,6 +124,19 @@ _READING = ("encoding", "separator", "header", "sheet", "quoting", "all_rows")
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _model(arguments: Namespace) -> Any:
+    from ldareg_core.predictor import load_linear
+
+    if not (arguments.top_topics or arguments.device) and (linear := load_linear(arguments.model)):
+        return linear
+    from ldareg_core.loading import load
+
+    model = load(arguments.model, **_given(arguments, "device"))
+    if not hasattr(model, "trained_"):
+        raise ValueError(f"{arguments.model} holds no classifier. Make one with ldareg fit.")
+    return model
 
 
 def _corpus(arguments: Namespace) -> Any:
@@ -145,7 +162,7 @@ def _corpus(arguments: Namespace) -> Any:
 def _check_fit_outputs(model: Path, report: Path | None) -> None:
     _check_writable(model)
     check_model_path(model)
-    if saved_kind(model) not in (None, "classifier"):
+    if saved_kind(model) not in (None, "classifier", "regressor"):
         raise ValueError(f"{model} holds topics or a student, so it is left alone. Choose another --output.")
     if report:
         _check_writable(report / "report.html")

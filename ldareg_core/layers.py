@@ -13,11 +13,11 @@ from ldareg_core.checks import check_integer, check_number, make_rng
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.priors.correlated_layer import CorrelatedLinear
-from ldareg_core.priors.evidence import PriorFit, fit_prior
+from ldareg_core.priors.evidence import PriorFit, fit_prior, input_blocks
 from ldareg_core.text.documents import count_matrix
 from ldareg_core.text.features import inverse_frequency, weigh
 from ldareg_core.text.labels import Labels
-from ldareg_core.topics.knowledge import basis_terms
+from ldareg_core.topics.knowledge import basis_terms, padded
 from ldareg_core.topics.model import Topics
 
 
@@ -26,7 +26,7 @@ class _TopicLayer(CorrelatedLinear):
 
     def __init__(self, topics: Topics, n_rows: int, size: int, strength: float, terms: Any) -> None:
         check_number("strength", strength)
-        super().__init__(basis_terms(topics, terms, n_rows), n_rows, size)
+        super().__init__(padded(basis_terms(topics, terms), n_rows), n_rows, size)
         self.topics = topics
         self.register_buffer("strength", torch.tensor(float(strength)))
 
@@ -46,7 +46,7 @@ class _TopicLayer(CorrelatedLinear):
         blocks = dict(
             zip(self.term_sizes, np.split(self.basis.cpu().float().numpy(), ends, axis=1), strict=False)
         )
-        prior = fit_prior(matrix, blocks, targets, make_rng(random_state))
+        prior = fit_prior(input_blocks(matrix, blocks), targets, make_rng(random_state))
         self.set_prior(prior, Samples(matrix))
         self.strength.fill_(prior.precision / (len(targets) if coding.is_softmax else targets.size))
         return prior

@@ -8,7 +8,7 @@ from ldareg_core.topics.model import Topics
 
 
 def load(path: StrPath, *, tokenizer: TokenizerLike | None = None, device: str = "auto") -> Any:
-    """Open saved `Topics`, a classifier or a `DistilledLDA`. Nothing in the file is executed.
+    """Open saved `Topics`, a classifier, a regressor or a `DistilledLDA`. Nothing in the file is executed.
 
     A custom tokenizer is code, so it was not saved: pass it again.
     """
@@ -19,6 +19,10 @@ def load(path: StrPath, *, tokenizer: TokenizerLike | None = None, device: str =
         from ldareg_core.classifier import LDARegClassifier  # topics alone should not wait for torch
 
         return _restore(path, LDARegClassifier, description, arrays, tokenizer).set_params(device=device)
+    if kind == "regressor":
+        from ldareg_core.regressor import LDARegRegressor
+
+        return _restore(path, LDARegRegressor, description, arrays, tokenizer).set_params(device=device)
     if kind == "student":
         from ldareg_core.distill.estimator import DistilledLDA
 

@@ -14,6 +14,8 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from ldareg_core.packing import packed, unpacked
+
 FORMAT_VERSION = 2
 _MAX_HEADER = 100_000_000  # bytes, as in safetensors
 StrPath = str | PathLike[str]
@@ -65,12 +67,12 @@ def write_model(path: StrPath, kind: str, description: Mapping[str, Any], arrays
         "kind": kind,
         "description": json.dumps(description, default=_plain),
     }
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    contiguous = {name: np.ascontiguousarray(array) for name, array in packed(arrays).items()}
     write_atomically(path, safetensors.numpy.save(contiguous, metadata=header))
 
 
-def read_model(path: StrPath) -> tuple[str, dict[str, Any], Arrays]:
-    """The kind of object in a file, its description and its arrays."""
+def read_model(path: StrPath, skip: str | None = None) -> tuple[str, dict[str, Any], Arrays]:
+    """The kind of object in a file, its description, and the arrays whose names do not start with `skip`."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no model file at {path}.")
@@ -79,12 +81,13 @@ def read_model(path: StrPath) -> tuple[str, dict[str, Any], Arrays]:
             header = file.metadata() or {}
             version, kind = int(header["format_version"]), header["kind"]
             if version <= FORMAT_VERSION:
-                names = file.keys()
+                names = [name for name in file.keys() if not (skip and name.startswith(skip))]  # noqa: SIM118
+                arrays = unpacked({name: file.get_tensor(name) for name in names})
                 description = json.loads(header["description"])
                 if version == 1:
-                    _upgrade_from_1(kind, description)
-                return kind, description, {name: file.get_tensor(name) for name in names}
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+                    _upgrade_from_1(kind, description, arrays)
+                return kind, description, arrays
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is truncated, damaged or not an LDA-Reg Workbench file.") from error
     raise ValueError(
         f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
@@ -122,8 +125,10 @@ def unnest(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(f"{prefix}/"): a for name, a in arrays.items() if name.startswith(f"{prefix}/")}
 
 
-def _upgrade_from_1(kind: str, description: dict[str, Any]) -> None:
-    """Format 1 has no knowledge of the user's own, and does not name its tokenizer's rules."""
+def _upgrade_from_1(kind: str, description: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1 has no phrases and no knowledge of the user's own, and does not name its tokenizer's rules."""
+    if kind == "classifier":
+        arrays["phrases"] = np.empty(0, np.int64)
     if (topics := description if kind == "topics" else description["topics"]) is None:
         description["tokenizer"] = {"rules": "1"}
         return

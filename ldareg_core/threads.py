@@ -47,7 +47,7 @@ def sharing_cores() -> Iterator[None]:
 
 def follow_load() -> None:
     """Call between the steps of a long loop, inside `sharing_cores`. The caller's setting is the limit."""
-    if _this_thread.limit > 1:
+    if (getattr(_this_thread, "limit", None) or 1) > 1:
         _set_torch_threads(min(_this_thread.limit, _load.idle_cores()))
 
 

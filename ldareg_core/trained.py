@@ -1,4 +1,4 @@
-"""Everything that a classifier has learned, and how it is laid out in a file."""
+"""Everything that a classifier or regressor has learned, and how it is laid out in a file."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -9,40 +9,33 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Architecture
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.stopping import Fitted
 from ldareg_core.nn.training import predict_logits
-from ldareg_core.priors.evidence import PriorFit
+from ldareg_core.predictor import Predictor, saved_coding
+from ldareg_core.priors.evidence import OWN_BLOCKS, PriorFit
 from ldareg_core.storage import Arrays, nest, unnest
-from ldareg_core.text.features import Features
-from ldareg_core.text.labels import Labels
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer
-from ldareg_core.topics.knowledge import basis_terms, regress_on_topics
+from ldareg_core.topics.knowledge import basis_terms, padded, regress_on_topics
 from ldareg_core.topics.model import Topics
 from ldareg_core.topics.quality import Coverage
 
 
 @dataclass(frozen=True)
-class Trained:
-    topics: Topics | None
-    features: Features
-    labels: Labels
+class Trained(Predictor):
+    topics: Topics | None  # whose tokenizer is the model's
     fitted: Fitted
     coverage: Coverage | None
-    thresholds: NDArray[np.float64] | None
-    tokenizer: TokenizerLike  # that of the topics, where there are any
+
+    def outputs(self, matrix: sparse.csr_array) -> NDArray[np.float64]:
+        return self.logits(Samples(matrix, self.features.n_steps or 1))
 
     def logits(self, samples: Samples) -> NDArray[np.float64]:
         return predict_logits(self.fitted.network, samples).numpy()
-
-    def knows(self, samples: Samples) -> NDArray[np.bool_]:
-        """Which samples hold a word of the model's. Exclamation and question marks are not enough."""
-        matrix, marks = samples.matrix, [self.features.index.get(mark, -1) for mark in "!?"]
-        n_words = np.concatenate([[0], np.cumsum(~np.isin(matrix.indices, marks))])
-        return np.diff(n_words[matrix.indptr[:: samples.n_steps]]) > 0
 
     @torch.no_grad()
     def pre_activations(self, samples: Samples) -> torch.Tensor:
@@ -58,8 +51,8 @@ class Trained:
         """
         if self.topics is None or self.fitted.variances is None:
             return {}
-        names = [name for name in self.fitted.variances.shares if name != "words"]
-        blocks = basis_terms(self.topics, names, len(self.features.vocabulary))
+        names = [name for name in self.fitted.variances.shares if name not in OWN_BLOCKS]
+        blocks = padded(basis_terms(self.topics, names), len(self.features.names))
         ends = np.cumsum([block.shape[1] for block in blocks.values()], dtype=int)
         loadings = np.split(self.fitted.learned["loadings"], ends, axis=1)
         terms = {name: (block, part) for (name, block), part in zip(blocks.items(), loadings, strict=False)}
@@ -98,7 +91,7 @@ class Trained:
                 "weighting": features.weighting,
                 "n_steps": features.n_steps,
             },
-            "labels": {"classes": classes.tolist(), "dtype": classes.dtype.str, "form": self.labels.form},
+            "labels": vars(self.labels) | {"classes": classes.tolist(), "dtype": classes.dtype.str},
             "architecture": asdict(fitted.network.architecture),
             "history": fitted.history,
             "best_epoch": fitted.best_epoch,
@@ -110,7 +103,7 @@ class Trained:
         }
         weights = {name: tensor.cpu().numpy() for name, tensor in fitted.network.state_dict().items()}
         arrays = nest("topics", topic_arrays) | nest("network", weights) | nest("prior", fitted.learned)
-        return description, arrays | {"idf": features.idf}
+        return description, arrays | {"idf": features.idf, "phrases": features.phrases}
 
     @classmethod
     def from_state(
@@ -119,9 +112,7 @@ class Trained:
         arrays: Arrays,
         tokenizer: TokenizerLike | None,
     ) -> "Trained":
-        topics, labels, coverage, prior, thresholds = (
-            description[name] for name in ("topics", "labels", "coverage", "prior_fit", "thresholds")
-        )
+        topics, coverage, prior = (description[name] for name in ("topics", "coverage", "prior_fit"))
         architecture = Architecture(**description["architecture"])
         network = architecture.build(SparseLinear(architecture.n_features, architecture.n_neurons))
         network.load_state_dict({name: torch.from_numpy(a) for name, a in unnest("network", arrays).items()})
@@ -132,12 +123,7 @@ class Trained:
                 "word"
             )
         topics = topics and Topics.from_state(topics, unnest("topics", arrays), tokenizer)
+        tokenizer = Tokenizer(**description["tokenizer"]) if topics is None else topics.tokenizer
         return cls(
-            topics,
-            Features(idf=arrays["idf"], **description["features"]),
-            Labels(np.array(labels["classes"], dtype=labels["dtype"]), labels["form"]),
-            fitted,
-            coverage and Coverage(**coverage),
-            thresholds and np.array(thresholds, dtype=float),
-            Tokenizer(**description["tokenizer"]) if topics is None else topics.tokenizer,
+            *saved_coding(description, arrays), tokenizer, topics, fitted, coverage and Coverage(**coverage)
         )

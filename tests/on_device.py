@@ -199,6 +199,7 @@ def test_no_step_waits_for_the_device(topics, data, monkeypatch, prior, network)
         seen = []
         monkeypatch.setattr(training.Trainer, "run_epoch", spy)
         settings = SMALL | {"batch_size": batch_size, "early_stopping": False, "device": DEVICE}
+        settings["n_layers"] = 1 + ((prior, network) == ("correlated", "mlp"))  # one is solved for
         LDARegClassifier(topics, prior=prior, network=network, **settings).fit(*data)
         return seen[-1]
 

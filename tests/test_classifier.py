@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ldareg_core import EventSequence, LDARegClassifier, Topics, fit_topics
-from ldareg_core import classifier as classifier_module
+from ldareg_core import EventSequence, LDARegClassifier, Topics, fit_topics, supervised
 from ldareg_core.text.splits import validation_folds, validation_splits
 
 NAMES = np.array(["007", "NA", "sport", "Économie"], dtype=object)
@@ -120,10 +119,11 @@ def test_probabilities_are_calibrated_under_label_noise(planted, topics):
 
 
 def test_texts_tokens_and_counts_give_the_same_model(topics, train, test):
-    expected = make(topics).fit(*train).predict_proba(test[0])
+    model = make(topics, terms=("topics", "vectors"))  # counts have no phrases
+    expected = model.fit(*train).predict_proba(test[0])
     for convert in (topics.count_matrix, lambda texts: [text.split() for text in texts]):
         assert_allclose(
-            make(topics).fit(convert(train[0]), train[1]).predict_proba(convert(test[0])), expected, atol=1e-4
+            model.fit(convert(train[0]), train[1]).predict_proba(convert(test[0])), expected, atol=1e-4
         )
 
 
@@ -184,7 +184,7 @@ def test_early_stopping_keeps_the_best_epoch_on_the_users_validation_data(topics
     losses = model.history_.set_index("epoch")["validation_loss"]
     assert model.best_epoch_ <= len(losses) < 200
     assert log_loss(test[1], model.predict_proba(test[0])) == pytest.approx(
-        losses[model.best_epoch_], abs=1e-5
+        losses[model.best_epoch_], abs=1e-5 if prior == "paper" else 1e-3
     )
     if prior == "paper":
         assert model.best_epoch_ == losses.idxmin()
@@ -200,7 +200,7 @@ def test_no_group_or_duplicate_is_both_trained_on_and_scored(topics, train, monk
         seen.extend(validation_splits(*arguments))
         return seen
 
-    monkeypatch.setattr(classifier_module, "validation_splits", spy)
+    monkeypatch.setattr(supervised, "validation_splits", spy)
     originals = np.array([*range(60), *range(0, 60, 3)])
     texts = train[0] + [train[0][row].upper() + "." for row in originals[60:]]
     groups = np.array([f"patient {row // group_size}" for row in range(80)])

@@ -56,7 +56,7 @@ def test_fit_prints_its_scores_and_keeps_progress_apart(folder):
         "120 labelled, 580 with no label, 2 with no text",
         "TF-IDF",
         "precision",
-        "corpus helped",
+        "AUC points (95% interval",
     ):
         assert part in printed
     assert "Cross-validating" in (folder / "err.txt").read_text()
@@ -243,7 +243,10 @@ def test_a_second_fit_takes_saved_topics_and_leaves_the_first_report(folder, top
         ("fit t.csv --output x --precision 0.9", "--positive"),
         ("fit t.csv --output x --precision 90 --positive 007", "at most at 1"),
         ("fit t.csv --output x --hidden-size 0", "hidden_size"),
-        ("fit t.csv --output x --topics m.ldareg --hidden-size 99999999", "GB are free. Lower hidden_size"),
+        (
+            "fit t.csv --output x --topics m.ldareg --prior l2 --hidden-size 99999999",
+            "GB are free.*hidden_size",
+        ),
         ("fit t.csv --output notes.ldareg", "not a model"),
         ("fit t.csv --output saved-topics", "left alone"),
         ("predict m.ldareg tabs.txt", "no column 'text'. Its first row is: 'id', 'answer'"),

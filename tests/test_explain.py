@@ -142,7 +142,8 @@ def test_the_papers_tables_follow_theta_with_the_topics_own_ids(planted, topics,
     assert model.history_["movement"].iloc[-1] > model.history_["movement"].iloc[0]
 
 
-def test_the_papers_significance_is_the_losss_gradient_by_hand(model, texts):
+def test_the_papers_significance_is_the_losss_gradient_by_hand(planted, topics, texts):
+    model = fit(planted, topics, prior="paper")
     head, error = model.network_.head.weight.detach().numpy(), model.predict_proba(texts) - np.eye(4)[2]
     assert_allclose(
         model.neurons().significance(texts, [2] * len(texts), method="gradient"),
@@ -167,7 +168,7 @@ def test_a_neurons_top_topic_is_in_the_texts_that_excite_it(planted, model):
 
 def test_a_texts_representative_neurons_name_its_own_topic(planted, model):
     texts, labels = planted.sample(40, seed=4, length=20)
-    table = model.neurons().representative(texts, reference=texts)
+    table = model.neurons().representative(texts, 1, reference=texts)
     blocks = model.topics.align(planted.vocabulary).phi.reshape(-1, 4, 100).sum(axis=2).argmax(axis=1)
     assert np.mean(blocks[table["topic"]] == labels[table["document"]]) > 0.7  # chance is 0.25
 

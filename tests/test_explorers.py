@@ -65,8 +65,8 @@ def test_a_new_name_goes_into_the_model_and_the_other_explorers(model, tmp_path)
 def test_the_neuron_explorer_shows_the_most_exciting_text(planted, model):
     texts = planted.sample(50, seed=3)[0]
     explorer = NeuronExplorer(model, texts)
-    explorer.neuron.value, explorer.n_clusters.value = 5, 2
-    assert texts[(model.encode(texts).matrix @ model.coef_[5]).argmax()] in shown(explorer)
+    explorer.neuron.value, explorer.n_clusters.value = 3, 2
+    assert texts[model.decision_function(texts)[:, 3].argmax()] in shown(explorer)
 
 
 def test_the_neuron_explorer_ranks_no_noise(planted, topics):

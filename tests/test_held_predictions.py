@@ -1,4 +1,4 @@
-"""Each prior, network and student at a fixed seed, against the outputs that release 0.1.0 gave."""
+"""The published priors, networks and students at a fixed seed, against what release 0.1.0 gave."""
 
 import json
 from pathlib import Path
@@ -12,12 +12,11 @@ HELD = Path(__file__).with_name("held_predictions.json")
 TARGETS = {"binary": lambda y: y < 2, "classes": lambda y: y, "labels": lambda y: np.c_[y < 2, y == 3]}
 CASES = {
     f"{prior}, {network} of {n_layers}, {target}": {"prior": prior, "network": network, "n_layers": n_layers}
-    for prior in ("correlated", "paper", "l1", "l2")
+    for prior in ("paper", "l1", "l2")
     for network, n_layers, target in [("mlp", 1, "binary"), ("mlp", 2, "classes"), ("lstm", 2, "labels")]
 }
 CASES["lazy, classes"] = {"prior": "paper", "alpha": 1e-4, "em_interval": 3, "warmup_epochs": 1}
 CASES["dense, binary"] = {"prior": "paper", "update": "dense", "strength": 0.1}
-CASES["no corpus, classes"] = {"terms": (), "early_stopping": False}
 CASES |= {name: {"network": name} for name in ("unrolled", "dnn-3l")}
 
 

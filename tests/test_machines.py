@@ -48,7 +48,7 @@ def test_a_fit_takes_the_idle_cores_and_leaves_the_settings(
     monkeypatch.setattr(threads._load, "idle_cores", lambda: idle)
     monkeypatch.setattr(deferred.DeferredAdam, "step", spy)
     texts, labels = planted.sample(8, seed=2)
-    model = LDARegClassifier(topics, hidden_size=4, max_epochs=1).fit(texts, labels)
+    model = LDARegClassifier(topics, prior="l2", hidden_size=4, max_epochs=1).fit(texts, labels)
     model.explain(texts)
     with pytest.raises(ValueError, match="one class"):
         model.fit(texts, [0] * 8)

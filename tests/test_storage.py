@@ -9,6 +9,9 @@ import safetensors
 import safetensors.numpy
 
 from ldareg_core import LDARegClassifier, Tokenizer, Topics, load
+from ldareg_core.predictor import load_linear
+from ldareg_core.storage import read_model, write_model
+from ldareg_core.workflow.predicting import predict_table
 
 TEXTS = ["w1 w2 unknown", "", "w150 w399 own"]
 LABELS = {
@@ -165,3 +168,26 @@ def test_a_model_replaces_only_a_model_or_an_empty_file(topics, path):
         with pytest.raises(FileExistsError, match="not a model"):
             topics.save(path)
         assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("form", ["floors", "half", "plain"])
+def test_large_tables_are_packed_without_loss(path, form):
+    rng = np.random.default_rng(0)
+    array = rng.normal(size=(37, 301))
+    if form == "floors":
+        array = np.maximum(array, rng.uniform(1, 2, (37, 1)))
+    else:
+        array = array.astype(np.float16 if form == "half" else np.float32).astype(np.float32)
+    write_model(path, "topics", {}, {"a:b": array})
+    [(name, read)] = read_model(path)[2].items()
+    assert (name, read.dtype, read.tobytes()) == ("a:b", array.dtype, array.tobytes())
+    assert path.stat().st_size < array.nbytes * {"floors": 0.2, "half": 0.52, "plain": 1.02}[form]
+
+
+def test_the_command_reads_a_default_model_without_its_topics_and_predicts_the_same(planted, topics, path):
+    model = LDARegClassifier(topics).fit(*planted.sample(40, seed=2)).set_threshold(1, 0.01)
+    model.save(path)
+    pd.testing.assert_frame_equal(
+        predict_table(load_linear(path), TEXTS), predict_table(model, TEXTS), atol=1e-5
+    )
+    assert load_linear(Path(__file__).parent / "format_1/classifier.ldareg") is None

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from ldareg_core import LDARegClassifier
 from ldareg_core.evaluation import linear
+from ldareg_core.evaluation.baselines import tfidf_features, tfidf_vectorizer
 from ldareg_core.nn.likelihoods import Softmax, Targets
 from ldareg_core.studies import verdicts
 from ldareg_core.studies.paper import comparison, embeddings, timing, training
@@ -89,11 +90,21 @@ def test_the_peers_shortcut_gives_scikit_learns_own_solution():
     rng = np.random.default_rng(0)
     train, test = (sparse.random_array((n, 200), density=0.1, format="csr", rng=rng) for n in (40, 10))
     y = rng.integers(3, size=40)
-    [logits] = linear._path(
-        train, test, Targets(torch.eye(3)[y].double(), torch.ones(40, 1), Softmax()), [10]
-    )
-    expected = LogisticRegression(C=10, tol=1e-10, max_iter=1000).fit(train, y).predict_proba(test)
-    assert_allclose(logits.softmax(1), expected, atol=1e-3)
+    targets = Targets(torch.eye(3)[y].double(), torch.ones(40, 1), Softmax())
+    path = linear._path(train, test, targets, linear.C_GRID).softmax(2)
+    for c, probabilities in zip(linear.C_GRID, path.unbind(1), strict=True):
+        expected = LogisticRegression(C=c, tol=1e-10, max_iter=1000).fit(train, y).predict_proba(test)
+        assert_allclose(probabilities, expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"stop_words": "english"}, {"ngram_range": (1, 2)}])
+def test_counting_once_gives_the_features_of_a_vectorizer_fitted_on_the_fold(options):
+    texts = np.array(["the cat sat", "a cat, a cat!", "dogs sat", "the new cat sat down", ""], dtype=object)
+    vectorizer = tfidf_vectorizer(**options).fit(texts[:3])
+    for found, rows in zip(
+        tfidf_features(texts, **options)([0, 1, 2], [3, 4]), (texts[:3], texts[3:]), strict=True
+    ):
+        assert_allclose(found.toarray(), vectorizer.transform(rows).toarray(), atol=1e-6)
 
 
 def test_glove_fits_the_log_counts():

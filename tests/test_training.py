@@ -326,6 +326,7 @@ CORE_AT_WORK = (
     [
         ("import ldareg_core, ldareg_core.cli", "numpy torch pandas papermill"),
         ("import ldareg_core.nn.fitting", "gensim sklearn pandas tomotopy IPython"),
+        ("import ldareg_core.workflow.predicting", "torch sklearn"),
         (CORE_AT_WORK, "IPython ipywidgets papermill gensim tomotopy duckdb seaborn matplotlib transformers"),
     ],
 )

@@ -1,15 +1,14 @@
 """The baseline of every comparison, TF-IDF with a linear model; and any other estimator."""
 
-from functools import partial
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
 from sklearn.base import clone
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
@@ -18,14 +17,15 @@ from sklearn.utils import get_tags
 
 from ldareg_core.evaluation.draws import Draw, Prediction
 from ldareg_core.evaluation.linear import Featurize
+from ldareg_core.text.features import inverse_frequency, weigh
 
 # As our tokenizer: scikit-learn's default would drop one-letter words, split "don't", and take a whole phrase
 # of Chinese, Japanese or Thai for one word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 WORD_PATTERN = rf"[{_UNSPACED}!?$£€]|[^\W{_UNSPACED}]+(?:'\w+)*"
 WORDS: dict[str, Any] = {}
-CONTENT_WORDS = {"stop_words": "english"}
-BIGRAMS = {"ngram_range": (1, 2), "max_features": 100_000}
+CONTENT_WORDS: dict[str, Any] = {"stop_words": "english"}
+BIGRAMS: dict[str, Any] = {"ngram_range": (1, 2), "max_features": 100_000}
 _MULTI_LABEL = (ClassifierChain, MultiOutputClassifier, OneVsRestClassifier)
 
 
@@ -35,12 +35,29 @@ def tfidf_vectorizer(**options: Any) -> TfidfVectorizer:
 
 def tfidf(draw: Draw) -> list[Featurize]:
     """The variants among which `tuned_linear` chooses."""
-    return [partial(tfidf_features, draw.task.prose, options) for options in (WORDS, CONTENT_WORDS, BIGRAMS)]
+    return tfidf_variants(draw.task.prose)
 
 
-def tfidf_features(texts: NDArray, options: dict[str, Any], train: NDArray, test: NDArray) -> tuple[Any, Any]:
-    vectorizer = tfidf_vectorizer(**options)
-    return vectorizer.fit_transform(texts[train]), vectorizer.transform(texts[test])
+def tfidf_variants(texts: NDArray) -> list[Featurize]:
+    return [tfidf_features(texts, **options) for options in (WORDS, CONTENT_WORDS, BIGRAMS)]
+
+
+def tfidf_features(texts: NDArray, max_features: int | None = None, **options: Any) -> Featurize:
+    """`tfidf_vectorizer` fitted on the training rows. The texts are counted only once, for all folds."""
+    try:
+        counts = CountVectorizer(token_pattern=WORD_PATTERN, **options).fit_transform(texts)
+    except ValueError:  # the stop list has left no word
+        counts = np.zeros((len(texts), 1))
+    counts = sparse.csr_array(counts, dtype=np.float32)
+
+    def featurize(train: NDArray, test: NDArray) -> tuple[Any, Any]:
+        totals = (seen := counts[train]).sum(axis=0)
+        columns = np.sort(np.argsort(-totals, kind="stable")[: np.count_nonzero(totals) or 1][:max_features])
+        spread = np.bincount(seen.indices, minlength=len(totals))[columns]
+        idf = inverse_frequency((spread + 1) / (len(train) + 1))
+        return weigh(seen[:, columns], "tfidf", idf), weigh(counts[test][:, columns], "tfidf", idf)
+
+    return featurize
 
 
 def fit_and_predict(estimator: Any, draw: Draw) -> Prediction:

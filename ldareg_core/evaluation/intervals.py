@@ -1,9 +1,10 @@
-"""Macro AUC with intervals that resample whole groups, such as patients.
+"""Scores with intervals that resample whole groups, such as patients.
 
 It is the Bayesian bootstrap (Rubin 1981): no weight is zero, so every resample scores the same labels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,12 @@ N_RESAMPLES = 1000
 _CELLS_AT_A_TIME = 5_000_000
 
 
-def resampled_auc(
-    truth: NDArray, scores: Mapping[str, NDArray], groups: NDArray, seed: int = 0
+def resampled(
+    measure: Callable[[NDArray, NDArray, NDArray], NDArray],
+    truth: NDArray,
+    scores: Mapping[str, NDArray],
+    groups: NDArray,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """A column per method. Row 0 is the sample itself; the rest are resamples that all methods share."""
     units = np.unique(groups, return_inverse=True)[1]
@@ -26,7 +31,7 @@ def resampled_auc(
         if not first:
             draws[0] = 1
         weights = np.ascontiguousarray(draws.T[units], dtype=np.float32)
-        parts.append(pd.DataFrame({name: macro_auc(truth, each, weights) for name, each in scores.items()}))
+        parts.append(pd.DataFrame({name: measure(truth, each, weights) for name, each in scores.items()}))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -47,6 +52,17 @@ def macro_auc(truth: NDArray, scores: NDArray, weights: NDArray) -> NDArray:
         total += wins / np.maximum(pairs, 1e-30)
         n_defined += pairs > 0
     return np.where(n_defined > 0, total / np.maximum(n_defined, 1), np.nan)
+
+
+resampled_auc = partial(resampled, macro_auc)
+
+
+def weighted_correlation(truth: NDArray, predicted: NDArray, weights: NDArray) -> NDArray:
+    """Pearson's r for each column of sample `weights`; 0 for a constant prediction."""
+    x, y = truth - truth.mean(), predicted - predicted.mean()
+    mean_x, mean_y, xx, yy, xy = np.array([x, y, x * x, y * y, x * y]) @ weights / weights.sum(0, dtype=float)
+    spread = np.sqrt(((xx - mean_x**2) * (yy - mean_y**2)).clip(min=0))
+    return np.divide(xy - mean_x * mean_y, spread, out=np.zeros_like(spread), where=spread > 0)
 
 
 def interval_of(resampled: pd.Series) -> tuple[float, float, float]:

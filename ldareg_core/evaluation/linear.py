@@ -1,20 +1,19 @@
-"""Logistic regression, tuned as our classifier is: the same folds, criterion, calibration and thresholds."""
+"""Linear baselines. The logistic one has our classifier's folds, criterion, calibration and thresholds."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Ridge
 
 from ldareg_core.evaluation.draws import Draw, Prediction
 from ldareg_core.nn.calibration import calibrate, matched_thresholds
+from ldareg_core.nn.design import design_for
 from ldareg_core.nn.devices import plain_torch
-from ldareg_core.nn.likelihoods import Softmax, Targets, likelihood_for
+from ldareg_core.nn.likelihoods import Targets, likelihood_for
+from ldareg_core.nn.newton import find_mode
 from ldareg_core.text.splits import validation_folds
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
@@ -45,52 +44,47 @@ def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
         paths = [
             _path(*featurize(draw.rows[~mask], draw.rows[mask]), targets[~mask], C_GRID) for mask in masks
         ]
-        losses: list[float] = []
-        for c, parts in zip(C_GRID, zip(*paths, strict=True), strict=True):
-            calibration = calibrate(torch.cat(parts) - base, base, held_out)
-            logits = calibration.apply(torch.cat(parts), base)
-            losses.append(float(held_out.loss(logits)))
-            candidates.append((losses[-1], featurize, c, calibration, logits))
-            if np.argmin(losses) < len(losses) - 2:
-                break  # two steps past the best
+        for c, fitted in zip(C_GRID, torch.cat(paths).unbind(1), strict=True):
+            calibration = calibrate(fitted - base, base, held_out)
+            logits = calibration.apply(fitted, base)
+            candidates.append((float(held_out.loss(logits)), featurize, c, calibration, logits))
     _, featurize, c, calibration, held_out_logits = min(candidates, key=lambda candidate: candidate[0])
 
-    [logits] = _path(*featurize(draw.rows, draw.task.test), targets, [c])
+    logits = _path(*featurize(draw.rows, draw.task.test), targets, [c])[:, 0]
     probabilities = coding.probabilities(calibration.apply(logits, targets.base_logits()).numpy())
     return Prediction(
         probabilities, matched_thresholds(indicator, held_out_logits) if coding.is_multilabel else None
     )
 
 
-def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Iterator[torch.Tensor]:
-    """The test logits for each C in turn. A label with no example, or nothing else, keeps its base rate."""
-    if sparse.issparse(train) and train.shape[0] <= 1000:
-        train, test = _rotate_into_span(train, test)
-    values, is_softmax = targets.values.numpy(), isinstance(targets.likelihood, Softmax)
-    varying = np.flatnonzero(values.std(axis=0) > 0)
-    problems = (
-        [(values.argmax(axis=1), varying)] * (len(varying) > 1)
-        if is_softmax
-        else [(values[:, j], np.array([j])) for j in varying]
+def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> torch.Tensor:
+    """The test logits of scikit-learn's `LogisticRegression(C=c)`, for each c at once: (N, c, outputs).
+
+    The intercepts have a wide prior about the base rates, which keeps that of a label with no example finite.
+    """
+    like = torch.empty(0, dtype=torch.float32)
+    targets, base = targets.to(like), targets.base_logits().float()
+    curvature = targets.likelihood.variance(targets.likelihood.mean(base)).mean()
+    design = design_for(
+        {"all": train.astype(np.float32)}, {"all": 1}, float(curvature * np.median(grid)), like
     )
-    models = [LogisticRegression(solver="newton-cg", tol=1e-5, warm_start=True) for _ in problems]
-    for c in grid:
-        logits = targets.base_logits().repeat(test.shape[0], 1)
-        for model, (y, columns) in zip(models, problems, strict=True):
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                scores = model.set_params(C=c).fit(train, y).decision_function(test)
-            scores = torch.from_numpy(scores).double().reshape(len(logits), -1)
-            if len(columns) == 2:  # scikit-learn gives one logit for two classes
-                scores = torch.cat([-scores, scores], dim=1) / 2
-            # A softmax's logits have an arbitrary level; give them that of the base rates.
-            logits[:, columns] = scores + logits[:, columns].mean() if is_softmax else scores
-        yield logits
+    weights, intercepts = design.unscaled(find_mode(design, targets, base, grid).weights)
+    return torch.from_numpy(test @ weights["all"] + intercepts).double().unflatten(1, (len(grid), -1)) + base
 
 
-def _rotate_into_span(train: Any, test: Any) -> tuple[NDArray, NDArray]:
-    """The same L2 problem in as many dimensions as there are samples, which is far quicker to solve."""
-    values, vectors = np.linalg.eigh((train @ train.T).toarray())
-    kept = values > 1e-8
-    return vectors[:, kept] * np.sqrt(values[kept]), (test @ train.T) @ (
-        vectors[:, kept] / np.sqrt(values[kept])
-    )
+def tuned_ridge(variants: Sequence[Featurize], values: NDArray, train: NDArray, test: NDArray) -> NDArray:
+    """Choose among `variants` and the same strengths by held-out squared error, refit, and predict."""
+    folds, penalties = np.arange(len(train)) % 5, 1 / (4 * np.array(C_GRID))
+    candidates = []
+    for featurize in variants:
+        errors = np.zeros(len(penalties))
+        for is_scored in (folds == fold for fold in range(5 if len(train) < 2500 else 1)):
+            seen, unseen = train[~is_scored], train[is_scored]
+            features, held_out = featurize(seen, unseen)
+            copies = values[seen, None].repeat(len(penalties), axis=1)
+            predicted = Ridge(penalties).fit(features, copies).predict(held_out)
+            errors += np.square(predicted - values[unseen, None]).sum(axis=0)
+        candidates.append((errors.min(), penalties[errors.argmin()], featurize))
+    _, penalty, featurize = min(candidates, key=lambda candidate: candidate[0])
+    features, held_out = featurize(train, test)
+    return Ridge(penalty).fit(features, values[train]).predict(held_out)

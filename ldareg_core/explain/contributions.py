@@ -45,7 +45,7 @@ def explain(
 
     topics, words = (
         table["topic"].to_numpy(),
-        np.array([*trained.features.vocabulary, OTHER_WORDS], dtype=object),
+        np.append(trained.features.names, OTHER_WORDS),
     )
     names = np.array([*(() if trained.topics is None else trained.topics.theme_titles), None], dtype=object)
     return table.assign(
@@ -98,9 +98,9 @@ def _explain_part(
 def _word_shares(
     trained: Trained, samples: Samples, classes: NDArray
 ) -> tuple[NDArray, NDArray, NDArray, dict[str, NDArray]]:
-    """For each pair of a document and a word in it: its shares through each theme, the vectors and R."""
+    """For each pair of a document and a word in it: its shares through each theme and each other term."""
     network = trained.fitted.network
-    outputs = torch.tensor(trained.labels.directions()[classes], dtype=torch.float32).to(network.head.weight)
+    outputs = torch.tensor(trained.labels.directions()[classes], dtype=torch.float32).to(network.first.bias)
     slopes = mean_gradient(network, trained.pre_activations(samples), outputs).cpu().numpy()  # (rows, I)
     cells = samples.matrix.tocoo()
     n_features = cells.shape[1]
@@ -121,7 +121,11 @@ def _word_shares(
             )
             name, rows = "absent topics", rows.clip(max=0)
         by_term[name] = into_pairs @ np.einsum("cd,cd->c", rows, pulls)
-    by_term["residual"] = into_pairs @ np.einsum("ci,ci->c", trained.residual[cells.col], slopes[cells.row])
+    own = into_pairs @ np.einsum("ci,ci->c", trained.residual[cells.col], slopes[cells.row])
+    is_phrase = pairs % n_features >= len(trained.features.vocabulary)
+    if len(trained.features.phrases):
+        by_term["phrases"] = own * is_phrase
+    by_term["residual"] = own * ~is_phrase
     return pairs // n_features, pairs % n_features, by_theme, by_term
 
 

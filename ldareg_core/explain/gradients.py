@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ldareg_core.nn.devices import plain_torch
-from ldareg_core.nn.networks import Network
+from ldareg_core.nn.networks import Linear, Network
 from ldareg_core.threads import follow_load
 
 _NODES = (8, 32, 128, 512)
@@ -19,6 +19,8 @@ def mean_gradient(network: Network, pre_activations: Tensor, directions: Tensor)
     `pre_activations` is z, (samples · steps, I), and `directions` is (samples, C). Multiplied by any additive
     part of z − b, the result is that part's integrated gradient (Sundararajan et al. 2017).
     """
+    if isinstance(network, Linear):
+        return directions
     bias = network.first.bias.detach()
     path = (pre_activations - bias).unflatten(0, (len(directions), -1))  # (samples, steps, I)
 

@@ -27,7 +27,7 @@ _TEXTS_AT_A_TIME = 256
 
 
 class Neurons:
-    """The first layer of a fitted classifier: an MLP's hidden units, or an LSTM's gate rows.
+    """The first layer of a fitted classifier: the default's outputs, an MLP's units, or an LSTM's gate rows.
 
     `profiles` is neurons × topics: Θ under the paper's prior; under the correlated one the signed loadings,
     with near-duplicate topics grouped as in `explain`. If they are too faint to rank, `caveat` says so, and
@@ -154,7 +154,8 @@ class Neurons:
         """Spectral clustering on the cosine similarity of the profiles."""
         # Signed loadings can have negative cosines, which an affinity may not.
         affinity = (1 + self._cosines) / 2 if self.is_signed else self._cosines
-        n_clusters = min(n_clusters, max(len(affinity) - 1, 1))
+        if len(affinity) <= n_clusters:
+            return pd.Series(range(len(affinity)), index=self.profiles.index, name="cluster")
         model = SpectralClustering(
             n_clusters, affinity="precomputed", assign_labels="cluster_qr", random_state=0
         )
@@ -168,6 +169,8 @@ class Neurons:
         method: str = SIGNIFICANCES[0],
     ) -> pd.DataFrame:
         """Fig. 8: how scattered over clusters the neurons of one label are, beside shuffled clusters."""
+        if self._trained.labels.form == "numeric":
+            raise ValueError("A regressor has no classes.")
         rows, classes = np.nonzero(self._trained.labels.indicator(y))
         pairs = _safe_indexing(texts, rows)  # a text once for each of its labels
         best = self.significance(pairs, self._trained.labels.classes[classes], texts, method).argmax(axis=1)
@@ -218,7 +221,8 @@ class Neurons:
         directions = torch.tensor(self._trained.labels.directions()[classes]).to(logits)
         if self._trained.labels.is_softmax:
             return (logits.log_softmax(1) * directions).sum(1)
-        return torch.nn.functional.logsigmoid((logits * directions).sum(1))
+        chosen = (logits * directions).sum(1)
+        return chosen if self._trained.labels.form == "numeric" else torch.nn.functional.logsigmoid(chosen)
 
 
 def class_entropy(labels: NDArray, clusters: NDArray) -> float:
@@ -232,6 +236,6 @@ def distinctness(profiles: Any) -> dict[str, float]:
     unit = normalize(np.asarray(profiles, dtype=np.float64))
     cosines = np.abs(unit @ unit.T)[np.triu_indices(len(unit), k=1)]
     return {
-        "cosine": float(cosines.mean()),
+        "cosine": float(cosines.mean()) if len(cosines) else np.nan,
         "effective rank": float(np.exp(stats.entropy(np.linalg.svdvals(unit)))),
     }

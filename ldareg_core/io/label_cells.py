@@ -10,7 +10,7 @@ from ldareg_core.io.printed import NONE_APPLY, check_flat, unprint
 from ldareg_core.io.ticks import tick_marks
 
 MAX_CLASSES = 2000
-_MISSING = ("na", "n/a", "nan", "null", "#n/a", "\\n")
+MISSING = ("na", "n/a", "nan", "null", "#n/a", "\\n")
 
 Cells = Sequence[Sequence[str]]
 
@@ -114,7 +114,7 @@ def _spellings(counts: Counter[str], column: str) -> dict[str, str]:
             f"The column {column!r} holds {len(chosen):,} different labels among {counts.total():,}. "
             f"Is it the right one? The limit is {MAX_CLASSES:,}, and most should occur more than once."
         )
-    if suspects := [chosen[name] for name in _MISSING if name in chosen]:
+    if suspects := [chosen[name] for name in MISSING if name in chosen]:
         warnings.warn(
             f"{suspects[0]!r} is read as a label. If it means blank, pass --missing-label.", stacklevel=4
         )

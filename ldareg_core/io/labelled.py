@@ -8,6 +8,7 @@ import pandas as pd
 
 from ldareg_core.io.formats import normalize
 from ldareg_core.io.label_cells import read_label_cells
+from ldareg_core.io.numbers import read_measurements
 from ldareg_core.io.tables import Layout, Reading, read_table
 from ldareg_core.storage import StrPath
 
@@ -25,11 +26,13 @@ def read_labelled(
     missing_label: str | None = None,
     none_label: str | None = None,
     tick: str | None = None,
+    numeric: bool | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
     """A row per row of the file: `text`, `label`, and `group` and `id` if asked for, all as typed.
 
-    A blank label is None. Where rows have several labels, each label is a tuple.
+    A blank label is None. Where rows have several labels, each label is a tuple. Measurements are floats, NaN
+    where blank, and the table's `attrs["numeric"]` is then True.
 
     Args:
         source: a table, a RIS or MEDLINE export, or a folder with a subfolder of text files for each label.
@@ -40,6 +43,8 @@ def read_labelled(
         missing_label: a label that stands for a blank, such as R's "NA", or "[]" for an empty list.
         none_label: one that says that no label applies, such as "none" or "[]".
         tick: what a tick looks like, if that is not clear; "" if the columns hold a label each.
+        numeric: whether the labels are measurements. By default numbers are, except codes such as 007, up to
+            20 different integers, and numbers whose texts show them to be the names of classes.
         reading: `encoding`, `separator`, `header`, `sheet`, `quoting` and `all_rows`, as on the command line.
     """
     label_columns = [label] if isinstance(label, str | int) else list(label)
@@ -60,6 +65,15 @@ def read_labelled(
     texts, *columns = zip(*rows, strict=True)
     table = pd.DataFrame({"text": texts} | dict(zip(extras, columns, strict=False)), dtype=object)
     cells, names = list(zip(*columns[len(extras) :], strict=True)), layouts[0].titles[-len(label_columns) :]
+    is_one_column = len(names) == 1 and not (label_separator or none_label or tick)
+    if numeric and not is_one_column:
+        raise ValueError("--numeric takes one --label column, with one number in each cell.")
+    if is_one_column and numeric is not False:
+        values = read_measurements(columns[-1], texts, names[0], missing_label, bool(numeric))
+        if values is not None:
+            table.insert(1, "label", values)
+            table.attrs["numeric"] = True
+            return table
     labels = read_label_cells(
         cells, names, separator=label_separator, missing=missing_label, none=none_label, tick=tick
     )

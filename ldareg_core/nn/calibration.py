@@ -28,18 +28,18 @@ def calibrate(lifts: Tensor, base_logits: Tensor, targets: Targets) -> Calibrati
     lifts, base_logits = lifts.double().cpu(), base_logits.double().cpu()
     targets = targets.to(lifts)
     centre, precision = lifts.new_tensor([1.0, 0.0]), lifts.new_tensor([0.5, 10.0])
-    inputs = torch.stack([lifts, torch.ones_like(lifts)], dim=-1)  # (N, C, 2)
+    inputs = torch.stack([lifts, torch.ones_like(lifts)], dim=0)  # (2, N, C)
 
     def cost(point: Tensor) -> Tensor:
-        total = targets.loss(base_logits + inputs @ point) * len(targets) * targets.n_terms
+        total = targets.loss(base_logits + point[0] * lifts + point[1]) * len(targets) * targets.n_terms
         return total + precision @ (point - centre).square() / 2
 
     point, best = centre, cost(centre)
     for _ in range(25):
-        means = targets.likelihood.mean(base_logits + inputs @ point)
-        gradient = ((means - targets.values) * targets.weights).flatten() @ inputs.flatten(0, 1)
-        curved = targets.likelihood.curvature(means, inputs) * targets.weights[..., None]
-        hessian = inputs.flatten(0, 1).T @ curved.flatten(0, 1) + precision.diag()
+        means = targets.likelihood.mean(base_logits + point[0] * lifts + point[1])
+        gradient = inputs.flatten(1) @ ((means - targets.values) * targets.weights).flatten()
+        curved = targets.likelihood.curvature(means, inputs) * targets.weights
+        hessian = inputs.flatten(1) @ curved.flatten(1).T + precision.diag()
         step = torch.linalg.solve(hessian, gradient + precision * (point - centre))
         while step.abs().max() > 1e-4 and not (reached := cost(point - step)) <= best:
             step = step / 2

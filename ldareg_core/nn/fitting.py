@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ldareg_core.topics.model import Topics
 
 Data = tuple[Samples, Targets]
-Split = tuple[NDArray[np.integer], NDArray[np.integer]]  # the rows to train on, and the rows to score
+Split = tuple[NDArray, NDArray]  # the rows to train on, and the rows to score
 Start = Callable[[Data], Trainer]
 
 
@@ -68,6 +68,12 @@ class Job:
             Fold(start((samples.take(trained), targets[trained])), samples.take(scored), targets[scored])
             for trained, scored in self.splits[:n_folds]
         ]
+
+    def held_out(self) -> Targets:
+        """The targets that the folds are scored on, in turn."""
+        if self.validation is not None:
+            return self.validation[1]
+        return self.data[1][np.concatenate([np.empty(0, int), *(scored for _, scored in self.splits)])]
 
     def limits(self, defaults: Limits) -> Limits:
         given = {"max_epochs": self.max_epochs, "patience": self.patience}

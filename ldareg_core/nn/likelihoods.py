@@ -22,10 +22,16 @@ class Likelihood(Protocol):
     def losses(self, logits: Tensor, values: Tensor) -> Tensor:
         """A row per sample, and a column for each term that is averaged."""
 
-    def n_terms(self, n_outputs: int) -> int: ...
+    def n_terms(self, n_outputs: int) -> int:
+        return n_outputs
+
+    def variance(self, means: Tensor) -> Tensor:
+        """Of each target, which is also the loss's second derivative by its logit."""
+        return means * (1 - means)
 
     def curvature(self, means: Tensor, directions: Tensor) -> Tensor:
-        """The loss's second derivatives by the logits, times N×C×D `directions`."""
+        """The loss's second derivatives by the logits, times `directions`. The last axis is the outputs'."""
+        return self.variance(means) * directions
 
 
 class Sigmoids(Likelihood):
@@ -40,12 +46,6 @@ class Sigmoids(Likelihood):
     def losses(self, logits: Tensor, values: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(logits, values, reduction="none")
 
-    def n_terms(self, n_outputs: int) -> int:
-        return n_outputs
-
-    def curvature(self, means: Tensor, directions: Tensor) -> Tensor:
-        return (means * (1 - means))[..., None] * directions
-
 
 class Softmax(Likelihood):
     """The outputs share one probability: one of many classes, or a mixture of topics."""
@@ -57,13 +57,30 @@ class Softmax(Likelihood):
         return means.log()
 
     def losses(self, logits: Tensor, values: Tensor) -> Tensor:
-        return F.cross_entropy(logits, values, reduction="none")[:, None]
+        return -(logits.log_softmax(-1) * values).sum(-1, keepdim=True)
 
     def n_terms(self, n_outputs: int) -> int:
         return 1
 
     def curvature(self, means: Tensor, directions: Tensor) -> Tensor:
-        return means[..., None] * (directions - (means[..., None] * directions).sum(1, keepdim=True))
+        weighted = means * directions
+        return weighted.addcmul_(means, weighted.sum(-1, keepdim=True), value=-1)
+
+
+class Gaussian(Likelihood):
+    """Each output is a number, which is observed with noise of variance 1."""
+
+    def mean(self, logits: Tensor) -> Tensor:
+        return logits.clone()
+
+    def link(self, means: Tensor) -> Tensor:
+        return means
+
+    def losses(self, logits: Tensor, values: Tensor) -> Tensor:
+        return (logits - values).square() / 2
+
+    def variance(self, means: Tensor) -> Tensor:
+        return torch.ones_like(means)
 
 
 def likelihood_for(is_softmax: bool) -> Likelihood:
@@ -72,7 +89,7 @@ def likelihood_for(is_softmax: bool) -> Likelihood:
 
 @dataclass(frozen=True)
 class Targets:
-    values: Tensor  # (N, C) in [0, 1]
+    values: Tensor  # (N, C): in [0, 1], or standardised numbers
     weights: Tensor  # (N, 1) or (N, C), with mean 1
     likelihood: Likelihood
 

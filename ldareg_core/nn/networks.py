@@ -12,7 +12,7 @@ from ldareg_core.nn.sparse import SparseLinear
 
 @dataclass(frozen=True)
 class Architecture:
-    kind: str  # "mlp" or "lstm"
+    kind: str  # "mlp", "lstm", or "linear" with a neuron per output
     n_features: int
     n_outputs: int
     hidden_size: int = 128
@@ -28,7 +28,7 @@ class Architecture:
     def build(self, first: SparseLinear) -> "Network":
         """A network with unset weights, made without a draw from torch's global generator."""
         with torch.device("meta"):
-            network = NETWORKS[self.kind](self)
+            network = (NETWORKS | {"linear": Linear})[self.kind](self)
         network.to_empty(device=first.weight.device)
         network.first = first
         return network
@@ -98,6 +98,20 @@ class Network(SparseNetwork):
         nn.init.orthogonal_(self.head.weight, generator=generator)
         silence = torch.zeros(self.architecture.n_steps, self.architecture.n_neurons)
         self.head.bias.copy_(base_logits - self.head(self.encode(silence))[0])
+
+
+class Linear(Network):
+    """The first layer alone: its neurons are the outputs."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        self.head = nn.Identity()  # type: ignore[assignment]
+
+    def precise_logits(self, bags: Bags) -> Tensor:
+        return self(bags).cpu().double()
+
+    def propagate(self, activations: Tensor) -> Tensor:
+        return activations
 
 
 class MLP(Network):

@@ -135,6 +135,13 @@ class Prior:
                 "A prior cannot itself be an nn.Module. Make modules and parameters its attributes."
             )
 
+    def is_solved(self, network: str, n_layers: int) -> bool:
+        """Whether `train` gives a first layer alone, with a neuron per output."""
+        return False
+
+    def reads_phrases(self, network: str, n_layers: int) -> bool:
+        return False
+
     def train(self, job: Job) -> Fitted:
         """The paper's protocol: one validation split, and the weights of its best epoch."""
         return keep_best_epoch(job, partial(self.trainer, job), self.limits)

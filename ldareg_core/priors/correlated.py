@@ -2,7 +2,7 @@
 
 The first layer is W = R + AΨᵀ. Ψ describes each word by its topics and vectors, A holds each neuron's
 loadings on those, and R what is particular to a word. R and A have Gaussian priors, whose variances are
-learned.
+learned. With no further layer, W is solved for. An LSTM or a deeper network is trained.
 """
 
 from collections.abc import Collection, Mapping
@@ -23,8 +23,9 @@ from ldareg_core.nn.stopping import Fitted, Limits
 from ldareg_core.nn.training import Trainer
 from ldareg_core.priors.base import Prior
 from ldareg_core.priors.correlated_layer import CorrelatedLinear
-from ldareg_core.priors.evidence import PriorFit, fit_prior
-from ldareg_core.topics.knowledge import basis_terms
+from ldareg_core.priors.evidence import PriorFit, fit_prior, input_blocks
+from ldareg_core.priors.posterior import solve
+from ldareg_core.topics.knowledge import basis_terms, padded
 
 # Later layers that grew freely would undo the prior on the first.
 _LATER_LAYERS_PACE = 1 / 300
@@ -37,14 +38,14 @@ class CorrelatedPrior(Prior):
 
     Attributes:
         strength: a multiple of the learned strength.
-        terms: the names of the knowledge to use; None for all that the topics have.
+        terms: the names of the knowledge to use, and "phrases"; None for all.
     """
 
     strength = 1.0
     learning_rate = 0.03
     weight_decay = 0.0
     weighting = "tfidf"
-    without_corpus: ClassVar[dict[str, Any]] = {"terms": ()}
+    without_corpus: ClassVar[dict[str, Any]] = {"terms": ("phrases",)}
     terms: Collection[str] | None = None
 
     layer: CorrelatedLinear
@@ -67,18 +68,33 @@ class CorrelatedPrior(Prior):
 
     def check(self, has_topics: bool) -> None:
         super().check(has_topics)
-        if not has_topics and (self.terms is None or len(self.terms)):
+        if not has_topics and (self.terms is None or set(self._named) - {"phrases"}):
             raise ValueError("The default prior needs topics. Pass fit_topics(corpus), or use prior='l2'.")
 
+    def is_solved(self, network: str, n_layers: int) -> bool:
+        return (network, n_layers) == ("mlp", 1) and type(self) is CorrelatedPrior
+
+    def reads_phrases(self, network: str, n_layers: int) -> bool:
+        return self.is_solved(network, n_layers) and (self.terms is None or "phrases" in self._named)
+
+    @property
+    def _named(self) -> Collection[str]:
+        return [self.terms] if isinstance(self.terms, str) else () if self.terms is None else self.terms
+
     def train(self, job: Job) -> Fitted:
-        """Learn the variances, choose the epoch and a calibration on folds, then refit on every label."""
-        terms = {} if job.topics is None else basis_terms(job.topics, self.terms, len(job.vocabulary))
+        """A network learns the variances, chooses its epoch and calibration on folds, then refits."""
+        terms = {} if job.topics is None else basis_terms(job.topics, self.terms)
+        if self.is_solved(job.architecture.kind, job.architecture.n_layers):
+            return solve(job, terms, self.strength)
+        terms = padded(terms, len(job.vocabulary))
         # A subclass's penalty may move any word's weights.
         is_plain = type(self) is CorrelatedPrior
         job, columns = _on_labelled_words(job) if is_plain else (job, np.arange(len(job.vocabulary)))
         used_terms, (samples, targets) = {name: block[columns] for name, block in terms.items()}, job.data
         rng, weights = np.random.default_rng(job.seed), targets.weights.mean(1).numpy()
-        variances = fit_prior(samples.totals(), used_terms, targets.values.numpy(), rng, weights)
+        variances = fit_prior(
+            input_blocks(samples.totals(), used_terms), targets.values.numpy(), rng, weights
+        )
         start = partial(self.linear_trainer, job, used_terms, variances)
         n_folds = 2 if job.architecture.kind == "lstm" else len(job.splits)  # an LSTM costs ten times as much
         fitted = refit_calibrated(job, start, _limits(job.steps_per_epoch(job.data)), n_folds)

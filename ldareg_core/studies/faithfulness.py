@@ -55,7 +55,8 @@ def paper_topics(classifier: LDARegClassifier, texts: Tokens) -> list[list[int]]
 def captum_words(classifier: LDARegClassifier, texts: Tokens, sizes: Sequence[int]) -> list[set[str]]:
     """The words that most support the prediction by Captum's integrated gradients. For an MLP."""
     attributions = captum_attributions(classifier, texts, classifier.predict_proba(texts).argmax(axis=1))
-    return [set(scores.nlargest(size).index) for scores, size in zip(attributions, sizes, strict=True)]
+    words = (scores[scores.index.isin(text)] for scores, text in zip(attributions, texts, strict=True))
+    return [set(scores.nlargest(size).index) for scores, size in zip(words, sizes, strict=True)]
 
 
 def captum_attributions(
@@ -64,7 +65,7 @@ def captum_attributions(
     from captum.attr import IntegratedGradients
 
     network, matrix = classifier.network_, classifier.encode(texts).matrix
-    directions = torch.tensor(classifier.trained_.labels.directions()).to(network.head.weight)
+    directions = torch.tensor(classifier.trained_.labels.directions()).to(network.first.bias)
 
     def logit(values: torch.Tensor, columns: list[int], target: int) -> torch.Tensor:
         return (
@@ -80,7 +81,7 @@ def captum_attributions(
             torch.tensor(matrix.data[None, cells]).to(directions),
         )
         scores = IntegratedGradients(logit).attribute(values, additional_forward_args=(columns, int(target)))
-        attributions.append(pd.Series(scores.detach()[0].cpu(), [classifier.vocabulary_[j] for j in columns]))
+        attributions.append(pd.Series(scores.detach()[0].cpu(), classifier.trained_.features.names[columns]))
     return attributions
 
 

@@ -100,7 +100,7 @@ class Method:
 def score_classifier(classifier: LDARegClassifier, draw: Draw) -> dict[str, float]:
     scores = score(draw.task, predict_test(classifier, draw))
     if (fit := classifier.prior_fit_) is not None:
-        scores |= {"log_bayes_factor": fit.log_bayes_factor, "corpus_share": 1 - fit.shares["words"]}
+        scores |= {"log_bayes_factor": fit.log_bayes_factor, "corpus_share": fit.corpus_share}
     return scores
 
 

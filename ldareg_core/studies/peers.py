@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
-from ldareg_core.evaluation.baselines import BIGRAMS, CONTENT_WORDS, WORDS, tfidf, tfidf_features
+from ldareg_core.evaluation.baselines import tfidf
 from ldareg_core.evaluation.draws import Draw, Prediction, as_prose
 from ldareg_core.evaluation.linear import Featurize, tuned_linear
 from ldareg_core.studies.corpus_models import (
@@ -26,17 +26,13 @@ from ldareg_core.text.tokenizer import Tokenizer
 def tfidf_with_lsa(draw: Draw) -> list[Featurize]:
     lsa = fit_lsa(as_prose(draw.corpus)).transform(draw.task.prose)
 
-    def featurize(options: dict[str, Any], rank: int, weight: float, train: NDArray, test: NDArray) -> Any:
-        words = tfidf_features(draw.task.prose, options, train, test)
+    def featurize(of_words: Featurize, rank: int, weight: float, train: NDArray, test: NDArray) -> Any:
+        words = of_words(train, test)
         dense = _dense(normalize(lsa[:, :rank]), train, test)
         return [sparse.hstack([a, weight * b], format="csr") for a, b in zip(words, dense, strict=True)]
 
-    variants = [
-        (WORDS, 100, 1.0),
-        (CONTENT_WORDS, 100, 1.0),
-        (CONTENT_WORDS, 300, 0.5),
-        (BIGRAMS, 300, 0.5),
-    ]
+    words, content_words, bigrams = tfidf(draw)
+    variants = [(words, 100, 1.0), (content_words, 100, 1.0), (content_words, 300, 0.5), (bigrams, 300, 0.5)]
     return [partial(featurize, *variant) for variant in variants]
 
 

@@ -60,7 +60,8 @@ def holds_records(name: str) -> bool:
 
 def own_table(name: str) -> pd.DataFrame:
     try:
-        return read_labelled(**source_options(name), is_private=True)  # it might be records after all
+        options: dict[str, Any] = {"numeric": False} | source_options(name)  # the studies compare classifiers
+        return read_labelled(**options, is_private=True)  # it might be records after all
     except ValueError as error:
         raise ValueError(
             f"{error} A study reads the columns text and label. For other names or options, give it a YAML "

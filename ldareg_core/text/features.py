@@ -1,14 +1,16 @@
 """Documents → the sparse rows that a network reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.text.documents import Documents, count_matrix
+from ldareg_core.text.phrases import choose_phrases, phrase_rows, spell_phrases
 from ldareg_core.text.word_order import WordOrder
 
 WEIGHTINGS = ("tfidf", "counts", "binary")
@@ -20,6 +22,7 @@ class Features:
     weighting: str
     idf: NDArray[np.float32]
     n_steps: int | None = None  # rows per document for a sequence model; None for one bag
+    phrases: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # their keys
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -29,11 +32,37 @@ class Features:
     def word_order(self) -> WordOrder:
         return WordOrder(self.vocabulary, np.exp(-self.idf), is_same_kind=True)
 
+    @cached_property
+    def names(self) -> NDArray:
+        """Of the columns: the words, then the phrases."""
+        return np.concatenate(
+            [np.array(self.vocabulary, object), spell_phrases(self.phrases, self.vocabulary)]
+        )
+
+    @cached_property
+    def _phrase_index(self) -> pd.Index:
+        return pd.Index(self.phrases)
+
+    def with_phrases(self, documents: Documents, n_outputs: int) -> "Features":
+        extended = replace(self, phrases=choose_phrases(documents, documents.columns(self.index), n_outputs))
+        vars(extended)["index"] = self.index
+        return extended
+
+    def knows(self, matrix: sparse.csr_array) -> NDArray[np.bool_]:
+        """Which of `transform`'s documents hold a known word. "!" and "?" are not enough."""
+        marks = [self.index.get(mark, -1) for mark in "!?"]
+        is_word = (matrix.indices < len(self.vocabulary)) & ~np.isin(matrix.indices, marks)
+        return np.diff(np.concatenate([[0], np.cumsum(is_word)])[matrix.indptr[:: self.n_steps]]) > 0
+
     def transform(self, documents: Documents) -> sparse.csr_array:
         """One row per document, or `n_steps` rows that add up to that one."""
         columns, rows, counts = documents.columns(self.index), documents.rows, documents.token_counts
         totals = count_matrix(rows, columns, counts, (len(documents), len(self.vocabulary)))
         weighted = weigh(totals, self.weighting, self.idf)
+        if len(self.phrases):
+            return sparse.hstack(
+                [weighted, phrase_rows(documents, columns, self._phrase_index)], format="csr"
+            )
         if self.n_steps is None:
             return weighted
         steps = rows.astype(np.int64) * self.n_steps + self.n_steps - 1 - _fit_ages(documents, self.n_steps)

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, special
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
 
 from ldareg_core.text.documents import column_names
 
@@ -38,7 +36,7 @@ class Labels:
 
     @property
     def is_multilabel(self) -> bool:
-        return self.form != "single"
+        return self.form in ("indicator", "collections")
 
     @property
     def is_binary(self) -> bool:
@@ -78,6 +76,10 @@ class Labels:
         raise ValueError(
             f"The label columns differ from those of training: they lack {lacking}, and have {extra}."
         )
+
+    def strata(self, indicator: NDArray) -> NDArray:
+        """What the folds balance."""
+        return indicator
 
     def outputs(self, indicator: NDArray) -> NDArray:
         """The columns that a network predicts: two classes need only one."""
@@ -145,6 +147,8 @@ def _columns(y: Any, n_columns: int) -> list[Any]:
 
 
 def _read(y: Any, is_collections: bool = False) -> tuple[str, Any]:
+    from sklearn.utils.validation import column_or_1d  # not above, since predicting should not wait for it
+
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -185,6 +189,9 @@ def _is_table(rows: list[Any]) -> bool:
 
 
 def _single_labels(values: NDArray) -> NDArray:
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array
+
     if n_missing := int(pd.isna(values).sum()):
         raise ValueError(
             f"{n_missing} labels are missing (None or NaN). Drop those rows, or put them in the corpus."

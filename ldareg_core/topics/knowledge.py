@@ -1,6 +1,6 @@
 """Ψ: what is known about each word, in named blocks. The default prior gives like words like weights."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,23 +14,26 @@ if TYPE_CHECKING:
 _RIDGE = 0.1
 
 
-def basis_terms(
-    topics: "Topics", terms: Collection[str] | None = None, n_features: int = 0
-) -> dict[str, NDArray[np.float32]]:
-    """Ψ's blocks, or those named by `terms`. Each has a row per word, then zeros up to `n_features` rows."""
-    names = ["topics", "vectors", *topics.knowledge]
-    terms = names if terms is None else [terms] if isinstance(terms, str) else terms
-    for term in terms:
-        check_choice("term", term, names)
-    blocks = {}
-    if "topics" in terms:
-        chains = [standardize_rows(_root_topic_shares(chain)) for chain in topics.chains]
-        blocks["topics"] = np.hstack(chains) / np.float32(len(chains) ** 0.5)
-    if "vectors" in terms and topics.vectors is not None and topics.vectors.shape[1]:
+def basis_terms(topics: "Topics", terms: Collection[str] | None = None) -> dict[str, NDArray[np.float32]]:
+    """Ψ's blocks, or those named by `terms`. Each has a row for each of the topics' words."""
+    if terms is None:
+        return dict(topics.basis)
+    for term in (terms := [terms] if isinstance(terms, str) else terms):
+        check_choice("term", term, ["phrases", "topics", "vectors", *topics.knowledge])
+    return {name: block for name, block in (topics.basis if len(terms) else {}).items() if name in terms}
+
+
+def padded(terms: Mapping[str, NDArray], n_features: int) -> dict[str, NDArray]:
+    """With a row of zeros for each further feature."""
+    return {name: np.pad(block, ((0, n_features - len(block)), (0, 0))) for name, block in terms.items()}
+
+
+def describe_words(topics: "Topics") -> dict[str, NDArray[np.float32]]:
+    chains = [standardize_rows(_root_topic_shares(chain)) for chain in topics.chains]
+    blocks = {"topics": np.ascontiguousarray(np.hstack(chains)) / np.float32(len(chains) ** 0.5)}
+    if topics.vectors is not None and topics.vectors.shape[1]:
         blocks["vectors"] = standardize_rows(topics.vectors)
-    blocks |= {name: block for name, block in topics.knowledge.items() if name in terms}
-    own_words = max(n_features - len(topics.vocabulary), 0)
-    return {name: np.pad(block, ((0, own_words), (0, 0))) for name, block in blocks.items()}
+    return blocks | dict(topics.knowledge)
 
 
 def regress_on_topics(vectors: NDArray, topic_block: NDArray, topics: "Topics") -> NDArray[np.float32]:

@@ -21,6 +21,7 @@ from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokeni
 from ldareg_core.text.word_order import WordOrder
 from ldareg_core.topics import importing, quality
 from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
+from ldareg_core.topics.knowledge import describe_words
 from ldareg_core.topics.lexicons import MAX_NEW_WORDS, as_block, by_word
 
 _PER_TOPIC = ("alpha", "topic_totals")
@@ -134,6 +135,11 @@ class Topics:
         return max(self.chains, key=lambda chain: chain.n_topics)
 
     @cached_property
+    def basis(self) -> Mapping[str, NDArray[np.float32]]:
+        """Ψ: all that is known about each word, in named blocks."""
+        return MappingProxyType({name: _read_only(block) for name, block in describe_words(self).items()})
+
+    @cached_property
     def keywords(self) -> tuple[str, ...]:
         """Each topic's four top words."""
         return tuple(", ".join(self.vocabulary[column] for column in top) for top in self._top_columns(4))
@@ -231,8 +237,9 @@ class Topics:
 
     def coverage(self, texts: Any) -> quality.Coverage:
         """How much of the vocabulary of `texts` the corpus covers, and which words it lacks."""
-        known = {word for word, seen in zip(self.vocabulary, self.in_corpus, strict=True) if seen}
-        return quality.coverage(self.read(texts), known)
+        documents = self.read(texts)
+        columns = [self.word_index.get(word, -1) for word in documents.words]
+        return quality.coverage(documents, np.append(self.in_corpus, False)[columns])
 
     def rename(self, names: Mapping[int, str]) -> "Topics":
         if unknown := [topic for topic in names if topic not in range(self.n_topics)]:
@@ -255,7 +262,7 @@ class Topics:
         Words that the corpus lacks join the vocabulary, up to the first `max_new_words`.
         """
         check_integer("max_new_words", max_new_words, minimum=0)
-        if taken := sorted(set(sources) & {"topics", "topic", "vectors", "words", "residual"}):
+        if taken := sorted(set(sources) & {"topics", "topic", "vectors", "words", "phrases", "residual"}):
             raise ValueError(f"The name {taken[0]!r} is taken. Choose another, such as 'glove'.")
         entries = {
             name: by_word(name, each, self.vocabulary, self.tokenizer) for name, each in sources.items()

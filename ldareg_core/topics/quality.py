@@ -1,6 +1,6 @@
 """Topic coherence, near-duplicate topics, and a corpus's coverage of a task."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,10 +60,11 @@ class Coverage:
         )
 
 
-def coverage(documents: Documents, known: Container[str]) -> Coverage:
+def coverage(documents: Documents, is_known: NDArray[np.bool_]) -> Coverage:
+    """`is_known` says which of `documents.words` the corpus has."""
     totals = np.bincount(documents.ids, documents.token_counts, minlength=len(documents.words))
     counts = pd.Series(totals, index=pd.Index(documents.words, name="word"), name="count")[totals > 0]
-    is_known = np.array([word in known for word in counts.index], dtype=bool)
+    is_known = is_known[totals > 0]
     return Coverage(
         n_words=len(counts),
         word_share=float(is_known.mean()) if len(counts) else 0.0,

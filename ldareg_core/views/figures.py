@@ -98,8 +98,8 @@ def dots(results: pd.DataFrame, x: str = "auc", *, y: str = "method", **facets: 
     return _finish(grid.set_axis_labels(_AXES.get(x, x), ""), facets)
 
 
-def intervals(table: pd.DataFrame, col: str) -> Figure:
-    """A row per method, with its `auc` and a bar from `low` to `high`."""
+def intervals(table: pd.DataFrame, col: str, measure: str = "auc") -> Figure:
+    """A row per method, with its `measure` and a bar from `low` to `high`."""
     parts = table.groupby(col, sort=False)
     size = 2 + 3 * parts.ngroups, 1.2 + 0.28 * table["method"].nunique()
     with sns.axes_style("whitegrid"):
@@ -109,8 +109,8 @@ def intervals(table: pd.DataFrame, col: str) -> Figure:
     for axes, (name, rows) in zip(panels.flat, parts, strict=True):
         colours = [_FIXED.get(method, "#777777") for method in rows["method"]]
         axes.hlines(rows["method"], rows["low"], rows["high"], colours)
-        axes.scatter(rows["auc"], rows["method"], c=colours)
-        axes.set(title=f"{col} {name}", xlabel=_AXES["auc"])
+        axes.scatter(rows[measure], rows["method"], c=colours)
+        axes.set(title=f"{col} {name}", xlabel=_AXES.get(measure, measure))
     panels[0, 0].invert_yaxis()
     return figure
 

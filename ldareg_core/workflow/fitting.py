@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 from ldareg_core.checks import check_integer
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.io.formats import normalize
+from ldareg_core.regressor import LDARegRegressor
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.labels import Labels
+from ldareg_core.text.measurements import Measurements
 from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
 from ldareg_core.topics.model import Topics
+from ldareg_core.workflow.folds import BASELINE, MIN_LABELS
+from ldareg_core.workflow.numeric import cross_validate_numbers
 from ldareg_core.workflow.predicting import NO_KNOWN_WORD, predict_table
-from ldareg_core.workflow.review import likely_mislabels, worth_labelling
-from ldareg_core.workflow.validation import BASELINE, MIN_LABELS, Validation, cross_validate
+from ldareg_core.workflow.review import far_values, likely_mislabels, worth_labelling
+from ldareg_core.workflow.validation import cross_validate
 
 _MANY_LABELS = 5000  # from here on, three folds say as much as five
 _CORPUS_CANDIDATES = 2000
@@ -35,9 +39,9 @@ class Target:
 
 @dataclass(frozen=True, repr=False)
 class Outcome:
-    classifier: LDARegClassifier
+    classifier: Any  # an `LDARegClassifier`, or for measurements an `LDARegRegressor`
     table: pd.DataFrame  # as read, with each `row`'s number from 1
-    validation: Validation | None
+    validation: Any  # a `Validation` or a `NumericValidation`, or None
     thresholds: pd.DataFrame
     predictions: pd.DataFrame  # for the rows without a label
     to_label: pd.DataFrame
@@ -50,7 +54,7 @@ class Outcome:
         n_blank, n_empty = table["label"].isna().sum(), (table["text"].str.strip() == "").sum()
         parts: list[str | pd.DataFrame] = [
             f"{len(table):,} rows: {len(table) - n_blank:,} labelled, {n_blank:,} with no label, "
-            f"{n_empty:,} with no text. {len(classifier.classes_):,} labels.",
+            f"{n_empty:,} with no text. {self._reading()}",
             "The table's own texts are the corpus, so scores on new texts may be a little lower."
             if self.is_own_corpus
             else repr(classifier.coverage_),
@@ -58,7 +62,7 @@ class Outcome:
         if n_unknown := (self.predictions["note"] == NO_KNOWN_WORD).sum():
             parts.append(f"{n_unknown:,} unlabelled texts have no known word, so they get no prediction.")
         counts = table["label"].explode().value_counts()
-        if len(lone := counts.index[counts == 1]):
+        if not self.is_numeric and len(lone := counts.index[counts == 1]):
             parts.append(f"These labels have one example each: {', '.join(map(repr, lone[:10]))}.")
         if validation is None:
             return [*parts, f"Not cross-validated. That takes {MIN_LABELS} labels and two usable folds."]
@@ -68,7 +72,7 @@ class Outcome:
             + f" The other {n_unscored:,} could not be held out from their groups or classes."
             * bool(n_unscored),
             validation.scores().dropna(axis=1),
-            validation.per_class(),
+            validation.details(),
             validation.verdict(),
         ]
         if validation.has_intervals:
@@ -81,6 +85,19 @@ class Outcome:
                 self.thresholds,
             ]
         return parts
+
+    @property
+    def is_numeric(self) -> bool:
+        return isinstance(self.classifier, LDARegRegressor)
+
+    def _reading(self) -> str:
+        if self.is_numeric:
+            span = f"from {self.table['label'].min():g} to {self.table['label'].max():g}"
+            return f"The labels are read as measurements, {span}; --no-numeric makes them classes."
+        coding = self.classifier.trained_.labels
+        if coding.is_softmax and pd.notna(pd.to_numeric(coding.classes, errors="coerce")).all():
+            return f"{len(coding.classes):,} labels, read as classes; --numeric makes them measurements."
+        return f"{len(coding.classes):,} labels."
 
     def __repr__(self) -> str:
         texts = (
@@ -100,27 +117,35 @@ def fit_table(
     random_state: int = 0,
     **settings: Any,
 ) -> Outcome:
-    """Fit topics and a classifier, and cross-validate it. Whatever can be refused is refused first.
+    """Fit topics and a model, and cross-validate it. Whatever can be refused is refused first.
 
     Args:
-        table: from `read_labelled`.
+        table: from `read_labelled`. In a table of your own, labels with fractions are measurements.
         corpus: texts, such as `read_corpus` yields, or topics. By default the table's own texts.
         target: save the threshold that reaches this precision or recall.
         n_folds: 5, or 3 from 5,000 labels on; 0 for no cross-validation.
         topic_options, settings: for `fit_topics`, and for `LDARegClassifier`.
     """
+    is_numeric = table.attrs.get("numeric", table["label"].dtype.kind == "f" and (table["label"] % 1).any())
     table = table.reset_index(drop=True)
     table.insert(0, "row", table.index + 1)
     labelled, unlabelled = table[table["label"].notna()], table[table["label"].isna()]
     if labelled.empty:
         raise ValueError("No row has a label.")
     texts, labels = (labelled[name].to_numpy(dtype=object) for name in ("text", "label"))
-    coding, groups = Labels.fit(labels), _groups(labelled)
+    if is_numeric and (target or settings.get("class_weight")):
+        raise ValueError(
+            "--precision, --recall and --balanced are for classes. Leave them out, or pass --no-numeric."
+        )
+    labels = labels.astype(float) if is_numeric else labels
+    coding, groups = (Measurements if is_numeric else Labels).fit(labels), _groups(labelled)
     n_folds = (5 if len(labels) < _MANY_LABELS else 3) if n_folds is None else n_folds
     if n_folds:
         check_integer("folds", n_folds, minimum=2)
     aimed_at = [] if target is None else _aimed_at(target, coding, labels, n_folds)
-    classifier = LDARegClassifier(random_state=random_state, **settings)
+    classifier: Any = (LDARegRegressor if is_numeric else LDARegClassifier)(
+        random_state=random_state, **settings
+    )
     classifier.check_settings(has_topics=True)
 
     candidates = unlabelled
@@ -141,7 +166,8 @@ def fit_table(
         if candidates.empty:
             candidates = pd.DataFrame({"text": sample}, dtype=object).query("text not in @texts")
     classifier.set_params(topics=topics).fit(texts, labels, groups=groups)
-    validation = cross_validate(classifier, texts, labels, groups, n_folds, random_state)
+    validate: Any = cross_validate_numbers if is_numeric else cross_validate
+    validation = validate(classifier, texts, labels, groups, n_folds, random_state)
 
     found = {}
     for label in aimed_at:
@@ -165,7 +191,9 @@ def fit_table(
         thresholds,
         pd.concat([unlabelled.drop(columns="label").reset_index(drop=True), predicted], axis=1),
         worth_labelling(classifier, candidates),
-        likely_mislabels(validation, labelled) if validation else labelled[:0],
+        (far_values if is_numeric else likely_mislabels)(validation, labelled)
+        if validation
+        else labelled[:0],
         corpus is None,
     )
 

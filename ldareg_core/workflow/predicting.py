@@ -4,40 +4,56 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.io import plain
 from ldareg_core.io.files import open_files
 from ldareg_core.io.tables import Column, Layout, Reading, read_table
+from ldareg_core.predictor import Predictor
 from ldareg_core.storage import StrPath
 from ldareg_core.text.labels import Labels
+from ldareg_core.text.measurements import Measurements
 
+if TYPE_CHECKING:
+    from ldareg_core.supervised import LDARegEstimator
+
+LEVEL = 0.9  # of a number's interval
 NO_TEXT, NO_KNOWN_WORD = "no text", "no known word"
 _ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000
 
 
-def predict_table(classifier: LDARegClassifier, texts: Sequence[str], n_topics: int = 0) -> pd.DataFrame:
+def predict_table(
+    model: "LDARegEstimator | Predictor", texts: Sequence[str], n_topics: int = 0
+) -> pd.DataFrame:
     """`label`, a `p_` column per class, the `n_topics` topics that most support each label, and a `note`.
 
-    A text in which the model knows no word gets no label, and a note that says so.
+    A number has `low` and `high`, the ends of its 90% interval, in place of the probabilities. A text in
+    which the model knows no word gets no label, and a note that says so.
     """
-    samples, trained = classifier.encode(texts), classifier.trained_
-    coding, is_known = trained.labels, trained.knows(samples)
-    probabilities = coding.probabilities(trained.logits(samples))
-    chosen = coding.choose(probabilities, classifier.thresholds_)
-    table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in classifier.classes_])
-    table.insert(0, "label", np.where(is_known, np.array(spelled(coding, chosen), dtype=object), ""))
+    if isinstance(model, Predictor):
+        predictor, matrix = model, model.read(texts)
+    else:
+        predictor, matrix = model.trained_, model.encode(texts).matrix
+    coding, outputs, is_known = predictor.labels, predictor.outputs(matrix), predictor.features.knows(matrix)
+    if isinstance(coding, Measurements):
+        numbers = coding.values(outputs)[:, None] + np.r_[0, coding.margins(LEVEL)]
+        is_given = is_known[:, None] & np.isfinite(numbers)
+        table = pd.DataFrame(np.where(is_given, numbers, np.nan), columns=["label", "low", "high"])
+    else:
+        probabilities = coding.probabilities(outputs)
+        labels = np.array(spelled(coding, coding.choose(probabilities, predictor.thresholds)), dtype=object)
+        table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in coding.classes])
+        table.insert(0, "label", np.where(is_known, labels, ""))
     if n_topics:
-        if "topics" not in classifier.trained_.terms:
+        if isinstance(model, Predictor) or "topics" not in model.trained_.terms:
             raise ValueError(
                 "This model has no topic terms, so it has no top topics. Leave out --top-topics."
             )
-        top = supporting_topics(classifier, texts, n_topics)
+        top = supporting_topics(model, texts, n_topics)
         ranked = top.assign(rank=top.groupby("document").cumcount()).pivot(
             index="document", columns="rank", values="name"
         )
@@ -50,24 +66,33 @@ def predict_table(classifier: LDARegClassifier, texts: Sequence[str], n_topics: 
     return table
 
 
-def supporting_topics(classifier: LDARegClassifier, texts: Sequence[str], n_topics: int) -> pd.DataFrame:
-    """Per text, the topics that add most to its predicted or, of several, its likeliest label."""
-    coding, probabilities = classifier.trained_.labels, classifier.predict_proba(texts)
-    classes = (
-        probabilities if coding.is_multilabel else coding.choose(probabilities, classifier.thresholds_)
-    ).argmax(axis=1)
+def supporting_topics(model: "LDARegEstimator", texts: Sequence[str], n_topics: int) -> pd.DataFrame:
+    """Per text, the topics that add most to its predicted or, of several, its likeliest label.
+
+    A number counts as the label "high" or "low", by its side of the mean.
+    """
+    trained = model.trained_
+    coding, outputs = trained.labels, trained.logits(model.encode(texts))
+    if is_number := isinstance(coding, Measurements):
+        classes = (outputs[:, 0] > 0).astype(int)
+    else:
+        scores = coding.probabilities(outputs)
+        classes = (scores if coding.is_multilabel else coding.choose(scores, trained.thresholds)).argmax(
+            axis=1
+        )
     parts = [pd.DataFrame({"document": [], "label": [], "name": [], "contribution": []})]
     for position in np.unique(classes):
         rows = np.flatnonzero(classes == position)
-        terms = classifier.explain(
+        terms = model.explain(
             [texts[row] for row in rows.tolist()],
-            label=classifier.classes_[position],
+            label=None if is_number else coding.classes[position],
             n_topics=4 * n_topics + 4,
             n_words=1,
-        )
-        terms = terms[terms["term"] == "topic"].assign(
-            document=lambda found, rows=rows: rows[found["document"]]
-        )
+        ).query("term == 'topic'")
+        terms = terms.assign(document=rows[terms["document"]])
+        if is_number:
+            terms = terms.assign(label=("low", "high")[position])
+            terms["contribution"] *= 2 * position - 1
         parts.append(terms.groupby(["document", "label", "name"], as_index=False)["contribution"].sum())
     totals = (
         pd.concat(parts[1:] or parts).query("contribution > 0").sort_values("contribution", ascending=False)
@@ -76,7 +101,7 @@ def supporting_topics(classifier: LDARegClassifier, texts: Sequence[str], n_topi
 
 
 def stream_predictions(
-    classifier: LDARegClassifier,
+    model: "LDARegEstimator | Predictor",
     source: StrPath,
     text: Column,
     id: Column,
@@ -84,7 +109,7 @@ def stream_predictions(
     n_topics: int = 0,
 ) -> Iterator[pd.DataFrame]:
     """At least one table, even for a file with no rows."""
-    prior = classifier.prior_fit_
+    prior = getattr(model, "prior_fit_", None)
     if n_topics and prior is not None and not prior.trusts_corpus:
         warnings.warn(
             "This model hardly uses its topics, so they say little about its predictions.", stacklevel=2
@@ -92,7 +117,7 @@ def stream_predictions(
     notes = Counter[str]()
     for batch in _batches(_rows(source, text, id, reading)):
         texts = [row[0] for row in batch]
-        table = predict_table(classifier, texts, n_topics)
+        table = predict_table(model, texts, n_topics)
         if id is not None or (batch and len(batch[0]) > 1):
             table.insert(0, "id", [row[1] for row in batch])
         notes.update(filter(None, table["note"]))

@@ -10,7 +10,7 @@ from ldareg_core.io.outputs import Content, OutputFolder
 from ldareg_core.views.explorers import PredictionExplorer, markup
 from ldareg_core.views.page import whole_page
 from ldareg_core.workflow.fitting import Outcome
-from ldareg_core.workflow.predicting import supporting_topics
+from ldareg_core.workflow.predicting import predict_table, supporting_topics
 
 _N_TEXTS, _N_EXAMPLES, _N_ROWS = 1000, 4, 10
 
@@ -27,8 +27,9 @@ def write_report(outcome: Outcome, folder: Path) -> Path:
         f"<p>{markup.escape(p)}</p>" if isinstance(p, str) else _table(p.reset_index())
         for p in outcome.sections()
     ]
+    subject = "high and low values" if outcome.is_numeric else "each label"
     if len(topics := topics_by_label(outcome)):
-        parts += ["<h2>The topics behind each label</h2>", _table(topics.reset_index())]
+        parts += [f"<h2>The topics behind {subject}</h2>", _table(topics.reset_index())]
     else:
         parts.append(
             "<p>The model makes little or no use of topics, so the explanations rest on single words.</p>"
@@ -74,13 +75,22 @@ def topics_by_label(outcome: Outcome, n_topics: int = 4) -> pd.DataFrame:
     texts = outcome.table["text"].sample(min(len(outcome.table), _N_TEXTS), random_state=0).tolist()
     top = supporting_topics(classifier, texts, 5).rename(columns={"name": "topic"})
     means = top.groupby(["label", "topic"])["contribution"].sum() / top.groupby("label")["document"].nunique()
-    return means.groupby("label", group_keys=False).nlargest(n_topics).to_frame("logit")
+    return (
+        means.groupby("label", group_keys=False)
+        .nlargest(n_topics)
+        .to_frame("size" if outcome.is_numeric else "logit")
+    )
 
 
 def _examples(outcome: Outcome) -> list[str]:
-    """For the first few labels, a text of ordinary length that the model is sure of."""
+    """Texts of ordinary length: the surest for each of the first few labels, or the highest and lowest."""
     texts = outcome.predictions["text"] if len(outcome.predictions) >= _N_ROWS else outcome.table["text"]
     texts = texts[:_N_TEXTS][lambda first: first.str.len() <= max(first.str.len().median(), 600)].tolist()
+    if outcome.is_numeric:
+        values = predict_table(outcome.classifier, texts)["label"]
+        return list(
+            dict.fromkeys(texts[row] for row in [*values.nlargest(2).index, *values.nsmallest(2).index])
+        )
     surest = outcome.classifier.predict_proba(texts).argmax(axis=0)
     return [texts[row] for row in dict.fromkeys(surest[:_N_EXAMPLES])]
 

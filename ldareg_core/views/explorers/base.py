@@ -6,7 +6,6 @@ from typing import Any
 
 import ipywidgets as widgets
 from IPython.display import HTML
-from matplotlib.figure import Figure
 
 from ldareg_core.text.documents import is_matrix, text_column
 from ldareg_core.views.explorers import markup
@@ -68,6 +67,6 @@ class Sliders(Explorer):
         self._assemble(list(self.controls.values()))
 
     def render(self) -> str:
-        figure = Figure(self._size, layout="constrained")
+        figure = markup.new_figure(self._size, layout="constrained")
         self._draw(figure, **{name: control.value for name, control in self.controls.items()})
         return markup.picture(figure, self._draw.__name__)

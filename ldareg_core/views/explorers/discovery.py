@@ -3,7 +3,6 @@
 import textwrap
 
 import ipywidgets as widgets
-from matplotlib.figure import Figure
 
 from ldareg_core.distill.estimator import DistilledLDA
 from ldareg_core.explain.discovery import Discovery
@@ -37,10 +36,10 @@ class DiscoveryExplorer(Explorer):
             page += markup.note(f"LDA's own top words for topic {neuron}: {', '.join(words)}")
         return page
 
-    def figure(self) -> Figure:
+    def figure(self) -> "markup.Figure":
         """The chosen neuron on top of its strongest sources. Thicker lines are larger weights."""
         top = self.layer.value
-        figure = Figure((11, 1.45 * top))
+        figure = markup.new_figure((11, 1.45 * top))
         axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(0.5, top + 0.5))
         axes.set_axis_off()
 

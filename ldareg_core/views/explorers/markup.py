@@ -4,9 +4,10 @@ import base64
 import html
 import io
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 POSITIVE, NEGATIVE, QUIET = "#2a7ab9", "#d9662b", "#8a9199"
 _EXCERPT = 280
@@ -69,7 +70,13 @@ def tint(text: str, strength: float) -> str:
     return f'<span style="background:{colour};border-radius:3px">{escape(text)}</span>'
 
 
-def picture(figure: Figure, description: str) -> str:
+def new_figure(size: tuple[float, float], **options: Any) -> "Figure":
+    from matplotlib.figure import Figure  # slow to import, and a report has no picture
+
+    return Figure(size, **options)
+
+
+def picture(figure: "Figure", description: str) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 1})
     source = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

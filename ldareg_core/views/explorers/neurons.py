@@ -5,7 +5,6 @@ from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
-from matplotlib.figure import Figure
 
 from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.views.explorers import markup
@@ -78,7 +77,7 @@ class NeuronExplorer(Explorer):
         shown = profiles.loc[ordered.index, profiles.abs().sum().nlargest(_N_COLUMNS).index]
         limit = np.quantile(shown.abs(), 0.99)
         colours, floor = ("RdBu", -limit) if self._neurons.is_signed else ("Blues", 0)
-        figure = Figure((9, 0.8 + 0.15 * shown.shape[1]))
+        figure = markup.new_figure((9, 0.8 + 0.15 * shown.shape[1]))
         axes = figure.add_axes(_MAP_BOX)
         axes.imshow(shown.T, cmap=colours, vmin=floor, vmax=limit, aspect="auto", interpolation="nearest")
         names = [markup.excerpt(f"{topic}: {titles[topic]}", 45) for topic in shown.columns]
@@ -89,9 +88,10 @@ class NeuronExplorer(Explorer):
         return markup.picture(figure, "Heat map of neurons by topics")
 
     def _movement_plot(self) -> str:
-        history = self._classifier.history_
+        if "movement" not in (history := self._classifier.history_):
+            return ""
         title = "Size of the loadings" if self._neurons.is_signed else "Distance of Θ from uniform"
-        figure = Figure((4.2, 2.3), layout="constrained")
+        figure = markup.new_figure((4.2, 2.3), layout="constrained")
         axes = figure.subplots()
         axes.plot([0, *history["epoch"]], [0, *history["movement"]], color=markup.POSITIVE)
         axes.axvline(self._classifier.best_epoch_, color=markup.QUIET, linestyle=":")

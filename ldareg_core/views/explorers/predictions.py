@@ -6,8 +6,9 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
-from ldareg_core.classifier import LDARegClassifier
 from ldareg_core.text.documents import EventSequence
+from ldareg_core.text.measurements import Measurements
+from ldareg_core.text.phrases import START
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer, first_texts
 
@@ -20,18 +21,21 @@ _TERMS = {
 
 
 class PredictionExplorer(Explorer):
-    """Type a text, or pick one of `texts`. With their `labels`, the worst of the first 20,000 come first.
+    """For a classifier or a regressor. Type a text, or pick one of `texts`. With their `labels`, the worst of
+    the first 20,000 come first.
 
     A page can end up in a report, so it shows the events and labels of an `EventSequence` only on
     `show_records=True`.
     """
 
     def __init__(
-        self, classifier: LDARegClassifier, texts: Any = (), labels: Any = None, *, show_records: bool = False
+        self, classifier: Any, texts: Any = (), labels: Any = None, *, show_records: bool = False
     ) -> None:
         self._classifier, self._texts = classifier, first_texts(texts, _MAX_TEXTS)
         self._is_private = not show_records and any(isinstance(each, EventSequence) for each in self._texts)
-        self._truths = None if labels is None else classifier.trained_.labels.indicator(labels)[:_MAX_TEXTS]
+        self._coding = classifier.trained_.labels
+        self._is_number = isinstance(self._coding, Measurements)
+        self._truths = None if labels is None else self._coding.indicator(labels)[:_MAX_TEXTS]
         if self._truths is not None and len(self._truths) != len(self._texts):
             raise ValueError(f"There are {len(self._texts)} texts, but {len(self._truths)} labels.")
         options = [(markup.excerpt(self._spell(row), 90), int(row)) for row in self._order()[:_N_CHOICES]]
@@ -42,43 +46,62 @@ class PredictionExplorer(Explorer):
         self.text = widgets.Textarea(
             self._picked(), placeholder="Type a text", rows=3, layout={"width": "98%"}
         )
-        classes = [(str(label), n) for n, label in enumerate(classifier.classes_)]
+        classes = [(str(label), n) for n, label in enumerate(self._coding.classes)]
         self.label = widgets.Dropdown(options=[("the likeliest label", -1), *classes], description="Explain")
         self.choice.observe(lambda _: setattr(self.text, "value", self._picked()), "value")
-        self._assemble([self.choice, self.label] if options else [self.label], [self.text])
+        self._assemble([self.choice] * bool(options) + [self.label] * (not self._is_number), [self.text])
 
     def render(self) -> str:
         classifier, row = self._classifier, self.choice.value
         is_picked = row is not None and self.text.value == self._picked()
         sample = self._texts[row] if is_picked else self.text.value
-        [probabilities] = classifier.predict_proba([sample])
-        label = classifier.classes_[probabilities.argmax() if self.label.value < 0 else self.label.value]
+        if self._is_number:
+            label, left, aim, sides = None, self._number(sample), "the prediction", ("raise", "lower", "it")
+        else:
+            [probabilities] = classifier.predict_proba([sample])
+            label = classifier.classes_[probabilities.argmax() if self.label.value < 0 else self.label.value]
+            likeliest = np.argsort(-probabilities)[:6]
+            left = markup.heading("Probabilities") + markup.bars(
+                classifier.classes_[likeliest], probabilities[likeliest].tolist(), "{:.0%}"
+            )
+            aim, sides = f"the logit of “{label}”", ("for", "against", f"“{label}”")
         table = classifier.explain([sample], label=label, n_words=None)
-
-        likeliest = np.argsort(-probabilities)[:6]
-        left = markup.heading("Probabilities") + markup.bars(
-            classifier.classes_[likeliest], probabilities[likeliest].tolist(), "{:.0%}"
-        )
-        right = markup.heading(f"Contributions to the logit of “{label}”") + _terms(
-            table, not self._is_private
+        right = markup.heading(f"Contributions to {aim}") + _terms(
+            table, not self._is_private, self._is_number
         )
         if self._is_private:
             return markup.columns(left + markup.note("The record is hidden: pass show_records=True."), right)
         if is_picked and self._truths is not None:
-            left += markup.note(
-                f"Labelled: {', '.join(map(str, classifier.classes_[self._truths[row] > 0])) or 'none'}"
-            )
-        left += markup.heading(f"Words for (blue) and against (orange) “{label}”") + self._highlights(
-            sample, table
+            left += markup.note(f"Labelled: {self._spell_label(self._truths[row])}")
+        left += markup.heading(
+            "Words " + "that " * self._is_number + "{} (blue) and {} (orange) {}".format(*sides)
         )
-        return markup.columns(left, right)
+        return markup.columns(left + self._highlights(sample, table), right)
+
+    def _number(self, sample: Any) -> str:
+        trained = self._classifier.trained_
+        [value] = self._coding.values(trained.logits(self._classifier.encode([sample])))
+        low, high = value + self._coding.margins(0.9)
+        interval = f"90% interval: {self._rounded(low)} to {self._rounded(high)}"
+        return markup.heading(f"Predicted: {self._rounded(value)}") + markup.note(interval) * bool(
+            np.isfinite(low)
+        )
+
+    def _rounded(self, value: float) -> str:
+        """To about a hundredth of the values' spread."""
+        return f"{value:,.{max(1 - int(np.floor(np.log10(self._coding.scale))), 0)}f}"
+
+    def _spell_label(self, truth: Any) -> str:
+        if self._is_number:
+            return self._rounded(self._coding.values(truth[None])[0])
+        return ", ".join(map(str, self._coding.classes[truth > 0])) or "none"
 
     def _order(self) -> Any:
         if self._truths is None:
             return range(len(self._texts))
-        return np.argsort(
-            -np.abs(self._classifier.predict_proba(self._texts) - self._truths).sum(axis=1), kind="stable"
-        )
+        outputs = self._classifier.trained_.logits(self._classifier.encode(self._texts))
+        expected = outputs if self._is_number else self._coding.probabilities(outputs)
+        return np.argsort(-np.abs(expected - self._truths).sum(axis=1), kind="stable")
 
     def _picked(self) -> str:
         return "" if self.choice.value is None else self._spell(self.choice.value)
@@ -87,7 +110,13 @@ class PredictionExplorer(Explorer):
         return f"Sample {row}" if self._is_private else _as_text(self._texts[row])
 
     def _highlights(self, sample: Any, table: pd.DataFrame) -> str:
-        weights = table.groupby("word")["contribution"].sum().to_dict()
+        # A phrase's share goes to its words in equal parts.
+        words = [
+            [*filter(START.__ne__, word.split())] if term == "phrases" else [word]
+            for term, word in zip(table["term"], table["word"], strict=True)
+        ]
+        shares = table.assign(word=words, contribution=table["contribution"] / [len(each) for each in words])
+        weights = shares.explode("word").groupby("word")["contribution"].sum().to_dict()
         scale = max(map(abs, weights.values())) or 1
 
         def paint(piece: str, tokens: Any) -> str:
@@ -117,7 +146,7 @@ def _paint_piece(piece: str, tokens: list[str], paint: Any) -> str:
     return "".join(parts) + markup.escape(piece[at:])
 
 
-def _terms(table: pd.DataFrame, with_words: bool) -> str:
+def _terms(table: pd.DataFrame, with_words: bool, is_number: bool) -> str:
     names, values, details = [], [], []
     for (_, name), rows in table.groupby([table["topic"].fillna(-1), "name"], sort=False):
         topic, total = rows["topic"].iloc[0], rows["contribution"].sum()
@@ -129,7 +158,7 @@ def _terms(table: pd.DataFrame, with_words: bool) -> str:
             else ""
         )
     return markup.bars(names, values, details=details) + markup.note(
-        f"They add up to {sum(values):+.2f}, from the empty text's logit."
+        f"They add up to {sum(values):+.2f}, from the empty text's {'prediction' if is_number else 'logit'}."
     )
 
 

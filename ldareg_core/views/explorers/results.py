@@ -5,7 +5,6 @@ from pathlib import Path
 import ipywidgets as widgets
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from ldareg_core.storage import StrPath
 from ldareg_core.views.explorers import markup
@@ -67,7 +66,7 @@ class ResultExplorer(Explorer):
             return markup.note("No row matches these filters.")
         is_numeric = pd.api.types.is_numeric_dtype(rows[x])
         codes, levels = pd.factorize(rows[x], sort=is_numeric)
-        figure = Figure((9, 3.6))
+        figure = markup.new_figure((9, 3.6))
         axes = figure.add_axes((0.08, 0.2, 0.64, 0.76))
         groups = rows.assign(_place=codes).groupby(
             np.zeros(len(rows)) if hue == _NOTHING else hue, sort=False

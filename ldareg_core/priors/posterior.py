@@ -1,0 +1,143 @@
+"""The default model, solved for and not trained: a neuron per output, at the mode of its posterior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+
+from ldareg_core.nn.calibration import calibrate
+from ldareg_core.nn.design import Blocks, Design, design_for
+from ldareg_core.nn.fitting import Job, Split
+from ldareg_core.nn.likelihoods import Gaussian, Softmax, Targets
+from ldareg_core.nn.newton import find_mode, held_out_lifts
+from ldareg_core.nn.sparse import SparseLinear
+from ldareg_core.nn.stopping import Fitted
+from ldareg_core.priors.evidence import OWN_BLOCKS, PriorFit, fit_prior, input_blocks
+
+_SIGNAL = 0.6  # the logits' prior variance, per unit of the regression's signal-to-noise ratio and curvature
+_RATE_TRUST = 0.7  # of the classes' log frequencies, which a few labels estimate badly
+_WEAKEST = 1e-3  # strength; with no prior at all, the weights would grow without end
+# From this many labels on, held-out ones can tell whether the evidence has overrated the corpus.
+_MANY_LABELS, _CORPUS_DISCOUNTS = 2000, (4.0, 16.0, 64.0)
+
+
+class Solution(NamedTuple):
+    variances: PriorFit
+    weights: dict[str, NDArray]  # for each block
+    bias: NDArray
+    history: list[dict[str, float]]
+    held_out_logits: Tensor | None = None
+    held_out_loss: float = np.inf
+
+
+def solve(job: Job, terms: Mapping[str, NDArray], strength: float) -> Fitted:
+    """Learn the variances, find the mode under them, and calibrate it on labels that it has not seen."""
+    matrix, targets, splits = _with_validation(job)
+    # A feature that no labelled text has keeps an own weight of zero.
+    columns, n_words = np.union1d(matrix.indices, [0]), len(job.vocabulary)
+    blocks = input_blocks(matrix, terms) | {"words": matrix[:, columns[columns < n_words]]}
+    if matrix.shape[1] > n_words:
+        blocks["phrases"] = matrix[:, columns[columns >= n_words]]
+    rng, weights = np.random.default_rng(job.seed), targets.weights.mean(1).numpy()
+    variances = fit_prior(blocks, targets.values.numpy(), rng, weights)
+
+    like = torch.empty(0, dtype=torch.float32, device=job.device)
+    problem = Problem(blocks, targets, splits, job.held_out(), max(strength, _WEAKEST), like)
+    best = problem.solution(variances)
+    for discount in _CORPUS_DISCOUNTS if terms and splits and len(targets) >= _MANY_LABELS else ():
+        if not (other := problem.solution(variances.discounted(discount))).held_out_loss < best.held_out_loss:
+            break
+        best = other
+
+    first = SparseLinear(matrix.shape[1], len(best.bias))
+    weight = np.zeros(first.weight.shape, np.float32)
+    weight[columns] = np.vstack([best.weights[name] for name in OWN_BLOCKS if name in blocks])
+    for name, block in terms.items():
+        weight[: len(block)] += block @ best.weights[name]
+    first.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(best.bias)})
+    network = replace(job.architecture, kind="linear", hidden_size=len(best.bias)).build(first.to(job.device))
+    learned = {"loadings": np.vstack([weight[:0], *(best.weights[name] for name in terms)]).T}
+    return Fitted(network, best.history, len(best.history), learned, best.variances, best.held_out_logits)
+
+
+@dataclass
+class Problem:
+    blocks: Blocks
+    targets: Targets
+    splits: Sequence[Split]
+    held_out: Targets  # the splits' scored rows
+    strength: float
+    like: Tensor
+
+    def __post_init__(self) -> None:
+        likelihood = self.targets.likelihood
+        self._is_softmax = isinstance(likelihood, Softmax)
+        self.base = self.targets.base_logits().float()
+        self._rates = likelihood.mean(self.base)
+        self._curvature = float(likelihood.variance(self._rates).mean())
+        self.base *= _RATE_TRUST if self._is_softmax else 1
+
+    def scales(self, variances: PriorFit) -> dict[str, float]:
+        """Each block's prior standard deviation, in logits. The loss's curvature stands for 1 / noise."""
+        signal = _SIGNAL * variances.signal_to_noise / (self._curvature * self.strength)
+        return {name: scale * signal**0.5 for name, scale in variances.scales.items()}
+
+    def solution(self, variances: PriorFit) -> Solution:
+        design = design_for(self.blocks, self.scales(variances), self._curvature, self.like)
+        mode, losses, lifts = self._mode(design, self.targets, self.base)
+        history = [{"epoch": step, "train_loss": loss} for step, loss in enumerate(losses, 1)]
+        candidates = [] if lifts is None else [(mode, lifts)]
+        if lifts is not None and len(self.base) > 2:
+            # The mode heeds only the texts near each boundary, and a regression heeds all. With many
+            # classes, their mean often predicts better than either.
+            regression, _, its_lifts = self._mode(design, self._as_regression(), 0 * self.base)
+            axis = None if self._is_softmax else 0
+            ratio = lifts.norm(dim=axis) / its_lifts.norm(dim=axis).clamp(min=1e-12)
+            candidates.append(((mode + regression * ratio.to(mode)) / 2, (lifts + its_lifts * ratio) / 2))
+
+        lowest, shift, logits = np.inf, 0.0, None
+        if self.splits and (rows := self._learnable()).any():
+            is_scored, scored = torch.from_numpy(rows), self.held_out[rows]
+            for its_mode, lifts in candidates:
+                calibration = calibrate(lifts[is_scored], self.base, scored)
+                its_logits = calibration.apply(self.base + lifts, self.base)
+                if (loss := float(scored.loss(its_logits[is_scored]))) < lowest:
+                    lowest, logits = loss, its_logits
+                    mode, shift = its_mode * calibration.stretch, calibration.shift
+            history[-1]["validation_loss"] = lowest
+        weights, intercept = design.unscaled(mode)
+        return Solution(variances, weights, self.base.numpy() + intercept + shift, history, logits, lowest)
+
+    def _mode(self, design: Design, targets: Targets, base: Tensor) -> tuple[Tensor, list[float], Any]:
+        """With each step's loss, and the held-out rows' logits less `base`."""
+        targets, base = targets.to(self.like), base.to(self.like)
+        mode = find_mode(design, targets, base)
+        lifts = held_out_lifts(design, targets, base, mode, self.splits) if self.splits else None
+        return mode.weights, mode.losses, lifts
+
+    def _as_regression(self) -> Targets:
+        """The loss's quadratic approximation at the base rates."""
+        lifts = (self.targets.values - self._rates) / self._curvature
+        return Targets(lifts, self.targets.weights * self._curvature, Gaussian())
+
+    def _learnable(self) -> NDArray[np.bool_]:
+        """A held-out text of a class that its fold never saw says nothing about the model's confidence."""
+        values = self.targets.values.numpy()
+        seen = [values[scored] @ values[trained].sum(axis=0) > 0 for trained, scored in self.splits]
+        return np.concatenate(seen) | (not self._is_softmax)
+
+
+def _with_validation(job: Job) -> tuple[sparse.csr_array, Targets, Sequence[Split]]:
+    """The user's validation data joins the rest with a weight of zero, as the scored rows of one split."""
+    samples, targets = job.data
+    if job.validation is None:
+        return samples.matrix, targets, job.splits
+    others, held_out = job.validation
+    joined = Targets.join([targets, replace(held_out, weights=0 * held_out.weights)])
+    split = np.arange(len(targets)), np.arange(len(targets), len(joined))
+    return sparse.vstack([samples.matrix, others.matrix], format="csr"), joined, [split]

@@ -1,0 +1,424 @@
+"""What the classifier and the regressor share: their settings, and the way from texts to a fitted model."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ldareg_core.checks import check_choice, check_integer, check_number, make_rng
+from ldareg_core.estimators import NetworkEstimator
+from ldareg_core.explain.contributions import explain
+from ldareg_core.explain.neurons import Neurons
+from ldareg_core.memory import check_memory
+from ldareg_core.nn.devices import plain_torch, resolve_device
+from ldareg_core.nn.fitting import Data, Job, Split
+from ldareg_core.nn.inputs import Samples
+from ldareg_core.nn.likelihoods import Likelihood, Targets
+from ldareg_core.nn.networks import NETWORKS, Architecture
+from ldareg_core.nn.stopping import Fitted
+from ldareg_core.priors import PRIORS, Prior
+from ldareg_core.storage import Arrays, StrPath, write_model
+from ldareg_core.text.documents import Documents, is_matrix, read_documents
+from ldareg_core.text.features import WEIGHTINGS, Features, fit_features
+from ldareg_core.text.labels import Labels
+from ldareg_core.text.splits import duplicate_ids, validation_splits
+from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.topics.model import Topics, check_vocabulary
+from ldareg_core.trained import Trained
+
+_MIN_SAMPLES_TO_HOLD_OUT = 10
+_COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn sets these for a plain matrix
+
+
+# The settings that the classifier hands on to its prior, unless they are None.
+_PRIOR_SETTINGS = (
+    "strength",
+    "learning_rate",
+    "weight_decay",
+    "weighting",
+    "terms",
+    "alpha",
+    "em_interval",
+    "warmup_epochs",
+)
+
+
+class Plan(NamedTuple):
+    """A fit that is ready to run, as `finish(prior.train(job))`."""
+
+    prior: Prior
+    job: Job
+    finish: Callable[[Fitted], Any]
+
+
+@dataclass(eq=False, repr=False)
+class LDARegEstimator(NetworkEstimator):
+    """`LDARegClassifier` describes the settings and attributes."""
+
+    topics: Topics | None = None
+    _: KW_ONLY
+    prior: str | Prior = "correlated"
+    network: str = "mlp"
+    n_layers: int = 1
+    hidden_size: int = 128
+    max_steps: int = 25
+    vocabulary: Sequence[str] | None = None
+    weighting: str | None = None
+    strength: float | None = None
+    terms: Collection[str] | None = None
+    alpha: float | None = None
+    em_interval: int | None = None
+    warmup_epochs: int | None = None
+    update: str = "sparse"
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int = 128
+    max_epochs: int | None = None
+    early_stopping: bool = True
+    validation_fraction: float = 0.2
+    patience: int | None = None
+    device: str = "auto"
+    random_state: int | None = None
+
+    _kind: ClassVar[str]  # in a saved file
+    _coding: ClassVar[type[Labels]]
+    if TYPE_CHECKING:
+        trained_: Trained = field(init=False)
+
+    @plain_torch()
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        validation_data: tuple[Any, Any] | None = None,
+    ) -> Self:
+        """Train. Samples of one group, and duplicates, stay on one side of the validation split.
+
+        `validation_data=(texts, labels)` replaces that split, and is never trained on.
+        """
+        prior, job, finish = self.plan(X, y, sample_weight, groups=groups, validation_data=validation_data)
+        return finish(prior.train(job))
+
+    @plain_torch()
+    def plan(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, validation_data: Any = None
+    ) -> Plan:
+        """All of `fit` but the training, for those who train several classifiers as one batch."""
+        self.check_settings()
+        prior, topics, rng, labels = (
+            self.chosen_prior(),
+            self.topics,
+            make_rng(self.random_state),
+            self._coding.fit(y),
+        )
+        indicator, documents = labels.indicator(y), self._read(X, topics, reset=True)
+        for name, values in {"labels": indicator, "groups": groups}.items():
+            if values is not None and len(values) != len(documents):
+                raise ValueError(
+                    f"Inconsistent numbers of samples: {len(documents)} texts, {len(values)} {name}."
+                )
+        sample_weight = _checked_weights(sample_weight, len(indicator))
+        kept = np.flatnonzero(sample_weight)
+        documents, indicator, sample_weight = documents.take(kept), indicator[kept], sample_weight[kept]
+
+        coverage = None if topics is None else topics.coverage(documents)
+        if coverage is not None and not coverage.word_share:
+            raise ValueError(
+                "The training texts share no word with the topics' corpus. Is the tokenizer the same?"
+            )
+        topics, features = self._fit_features(documents, prior.weighting)
+        if documents.is_text and prior.reads_phrases(self.network, self.n_layers):
+            features = features.with_phrases(documents, labels.outputs(indicator).shape[1])
+        data = samples, targets = self._encode(documents, features, labels, indicator, sample_weight)
+        validation, splits = None, []
+        if validation_data is not None:
+            validation = self._encode_validation(validation_data[0], validation_data[1], features, labels)
+        elif self.early_stopping and len(kept) >= _MIN_SAMPLES_TO_HOLD_OUT:
+            groups = documents.groups if groups is None else np.asarray(groups, dtype=object)[kept]
+            splits = self._splits(samples, groups, labels.strata(indicator), rng)
+
+        n_features, n_outputs = samples.matrix.shape[1], targets.values.shape[1]
+        self.check_size(n_features, len(samples), n_outputs)
+        job = Job(
+            Architecture(
+                self.network, n_features, n_outputs, self.hidden_size, self.n_layers, samples.n_steps
+            ),
+            data,
+            prior.learning_rate,
+            prior.weight_decay,
+            features.vocabulary,
+            topics,
+            splits,
+            validation,
+            self.max_epochs,
+            self.patience,
+            self.batch_size,
+            dense=self.update == "dense",
+            device=resolve_device(self.device),
+            seed=int(rng.integers(2**31)),
+        )
+
+        def finish(fitted: Fitted) -> "LDARegEstimator":
+            tokenizer = Tokenizer() if topics is None else topics.tokenizer
+            trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage)
+            return self._adopt(self._completed(trained, job))
+
+        return Plan(prior, job, finish)
+
+    def explain(
+        self, X: Any, *, label: Any = None, n_topics: int | None = 5, n_words: int | None = 5
+    ) -> pd.DataFrame:
+        """Signed contributions to a logit: a row per document, term and word.
+
+        The terms are the `n_topics` weightiest topics (near-duplicates grouped), "other topics",
+        "absent topics", "vectors", "phrases" and the "residual", R. Each lists its `n_words` weightiest
+        words, and the others as one row; None lists all. A document's rows add up to its logit less the
+        empty text's.
+
+        The logit is `label`'s. By default that is the likeliest label or, of two classes, `classes_[1]`.
+        A regressor's logit is its prediction.
+        """
+        samples = self.encode(X)
+        return explain(self.trained_, samples, label, n_topics, n_words)
+
+    def neurons(self) -> Neurons:
+        """The first layer's neurons, described by topics as in the paper's §7.6."""
+        check_is_fitted(self, "network_")
+        return Neurons(self.trained_, self.encode)
+
+    def rename_topics(self, names: Mapping[int, str]) -> Self:
+        """Name topics by id. The names appear in every table, and are saved with the model."""
+        check_is_fitted(self, "network_")
+        is_current = self.topics is self.trained_.topics
+        self.trained_ = self.trained_.with_topic_names(names)
+        if is_current:
+            self.topics = self.trained_.topics
+        return self
+
+    def encode(self, X: Any) -> Samples:
+        """The sparse rows that the network reads."""
+        check_is_fitted(self, "network_")
+        trained = self.trained_
+        return _samples(self._read(X, trained.topics, trained.tokenizer, trained.features), trained.features)
+
+    def save(self, path: StrPath) -> None:
+        """Write the model, with its topics, to one file that `ldareg_core.load` reads."""
+        check_is_fitted(self, "network_")
+        settings = self._settings_to_save()
+        settings["prior"] = (
+            self.prior if isinstance(self.prior, str) else repr(self.prior)
+        )  # code is not saved
+        settings["vocabulary"] = None if self.vocabulary is None else self.vocabulary_
+        settings["terms"] = self.terms if isinstance(self.terms, str | None) else list(self.terms)
+        columns = {name: getattr(self, name) for name in _COLUMN_ATTRIBUTES if hasattr(self, name)}
+        description, arrays = self.trained_.to_state()
+        write_model(path, self._kind, description | {"settings": settings, "columns": columns}, arrays)
+
+    @classmethod
+    @plain_torch()
+    def from_state(cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None) -> Self:
+        trained = Trained.from_state(description, arrays, tokenizer)
+        model = cls(trained.topics, **description["settings"])
+        if isinstance(model.terms, list):
+            model.terms = tuple(model.terms)
+        for name, value in description["columns"].items():
+            if name in _COLUMN_ATTRIBUTES:
+                setattr(model, name, np.array(value, dtype=object) if isinstance(value, list) else value)
+        return model._adopt(trained)
+
+    @property
+    def coef_(self) -> NDArray[np.float32]:
+        return self.network_.first.weight.detach().cpu().numpy()[: len(self.vocabulary_)].T
+
+    @property
+    def phrases_(self) -> pd.DataFrame:
+        weights, n_words = self.network_.first.weight.detach().cpu().numpy(), len(self.vocabulary_)
+        phrases = pd.Index(self.trained_.features.names[n_words:], name="phrase")
+        return pd.DataFrame(weights[n_words:], phrases).rename_axis(columns="neuron")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def check_settings(self, has_topics: bool = False) -> None:
+        """Raise what `fit` would, before any work is done. `has_topics` promises that they will be set."""
+        resolve_device(self.device)
+        check_choice("network", self.network, NETWORKS)
+        check_choice("update", self.update, ("sparse", "dense"))
+        if self.topics is not None:
+            self._check_topics()
+        prior = self.chosen_prior()
+        prior.check(has_topics or self.topics is not None)
+        check_choice("weighting", prior.weighting, WEIGHTINGS)
+        check_number("learning_rate", prior.learning_rate, positive=True)
+        check_number("weight_decay", prior.weight_decay)
+        if self.n_layers not in (1, 2):
+            raise ValueError(f"n_layers must be 1 or 2, got {self.n_layers!r}.")
+        for name in ("hidden_size", "max_steps", "batch_size"):
+            check_integer(name, getattr(self, name))
+        for name in ("max_epochs", "patience"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name))
+        if not 0 < self.validation_fraction < 1:
+            raise ValueError(
+                f"validation_fraction must lie between 0 and 1, got {self.validation_fraction!r}."
+            )
+
+    def check_size(self, n_features: int, n_samples: int, n_outputs: int) -> None:
+        """Refuse what would not fit: the folds' weights with their moments, the logits, Ψ and XΨ."""
+        is_solved = self.chosen_prior().is_solved(self.network, self.n_layers)
+        size, is_lstm = n_outputs if is_solved else self.hidden_size, self.network == "lstm"
+        n_weights = (
+            size * (1 + 3 * is_lstm) * (n_features + size * (self.n_layers - 1 + is_lstm)) + size * n_outputs
+        )
+        projections = 600 * (3 * n_features + 2 * n_samples) * (self.topics is not None)
+        check_memory(
+            4 * (10 * n_weights + projections + 15 * n_samples * n_outputs),
+            f"A network over {n_features:,} words, {n_samples:,} texts and {n_outputs} outputs",
+            "Use fewer texts or labels." + " Or lower hidden_size (--hidden-size)." * (not is_solved),
+        )
+
+    def chosen_prior(self) -> Prior:
+        """A copy of the prior, with those of its settings that the classifier was given."""
+        if isinstance(self.prior, type) and issubclass(self.prior, Prior):
+            raise TypeError(f"prior takes an instance: write {self.prior.__name__}().")
+        if not isinstance(self.prior, str | Prior):
+            raise TypeError(f"prior must be a name, or a subclass of ldareg_core.Prior. Got {self.prior!r}.")
+        if isinstance(self.prior, str) and self.prior.endswith(")"):
+            raise ValueError(
+                f"Only the name of {self.prior} was saved. To fit again, pass it to set_params(prior=...)."
+            )
+        if isinstance(self.prior, str):
+            check_choice("prior", self.prior, PRIORS)
+        prior = PRIORS[self.prior]() if isinstance(self.prior, str) else copy(self.prior)
+        for name in _PRIOR_SETTINGS:
+            if hasattr(prior, name) and getattr(self, name) is not None:
+                setattr(prior, name, getattr(self, name))
+        return prior
+
+    def _likelihood(self, labels: Labels) -> Likelihood:
+        raise NotImplementedError
+
+    def _weights(self, labels: Labels, indicator: NDArray, sample_weight: NDArray) -> NDArray:
+        return sample_weight[:, None]
+
+    def _completed(self, trained: Trained, job: Job) -> Trained:
+        """With what the held-out texts say about its predictions."""
+        raise NotImplementedError
+
+    def _outputs(self, X: Any, warn: bool = False) -> NDArray[np.float64]:
+        matrix = self.encode(X).matrix
+        is_words = warn and not hasattr(self, "n_features_in_")
+        if is_words and not (is_known := self.trained_.features.knows(matrix)).all():
+            warnings.warn(
+                f"{(~is_known).sum():,} of {len(is_known):,} texts have no known word, "
+                "so their labels are guesses.",
+                stacklevel=3,
+            )
+        return self.trained_.outputs(matrix)
+
+    def _splits(self, samples: Samples, groups: Any, indicator: NDArray, rng: Any) -> list[Split]:
+        duplicates = duplicate_ids(samples.totals())
+        if not (splits := validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)):
+            raise ValueError(
+                "Groups and duplicates tie the samples together, so none can be held out. "
+                "Pass validation_data=, or set early_stopping=False."
+            )
+        return splits
+
+    def _read(
+        self,
+        X: Any,
+        topics: Topics | None,
+        tokenizer: TokenizerLike | None = None,
+        features: Features | None = None,
+        *,
+        reset: bool = False,
+    ) -> Documents:
+        if reset:
+            for stale in _COLUMN_ATTRIBUTES:
+                self.__dict__.pop(stale, None)
+        if topics is not None:
+            return topics.read(X, features)
+        has_columns = is_matrix(X) if reset else hasattr(self, "n_features_in_")
+        if not has_columns:
+            return read_documents(X, tokenizer or Tokenizer(), known=features.index if features else ())
+        # With no topics, a matrix is any table of numbers, not only counts.
+        matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
+        return Documents.from_matrix(sparse.csr_array(matrix), [f"x{j}" for j in range(self.n_features_in_)])
+
+    def _fit_features(self, documents: Documents, weighting: str) -> tuple[Topics | None, Features]:
+        """The features, and topics whose words are the first of them."""
+        topics, max_steps = self.topics, self.max_steps if self.network == "lstm" else None
+        words = () if topics is None else topics.vocabulary
+        if self.vocabulary is not None and (chosen := check_vocabulary(self.vocabulary)) != words:
+            topics, words = topics and topics.align(chosen), chosen
+        rates = None if topics is None else topics.document_rates
+        return topics, fit_features(documents, weighting, max_steps, words, rates, self.vocabulary is None)
+
+    def _encode(
+        self,
+        documents: Documents,
+        features: Features,
+        labels: Labels,
+        indicator: NDArray,
+        sample_weight: NDArray,
+    ) -> Data:
+        weights = self._weights(labels, indicator, sample_weight)
+        if not weights.any():
+            raise ValueError("Every sample has a weight of zero.")
+        values, shares = (
+            torch.tensor(labels.outputs(indicator)),
+            torch.tensor(weights / weights.mean()).float(),
+        )
+        return _samples(documents, features), Targets(values, shares, self._likelihood(labels))
+
+    def _encode_validation(self, X: Any, y: Any, features: Features, labels: Labels) -> Data:
+        if not self.early_stopping:
+            raise ValueError("validation_data is for early stopping, which is switched off.")
+        documents, indicator = self._read(X, self.topics, features=features), labels.indicator(y)
+        if not 0 < len(documents) == len(indicator):
+            raise ValueError(f"validation_data has {len(documents)} texts and {len(indicator)} labels.")
+        return self._encode(documents, features, labels, indicator, np.ones(len(indicator)))
+
+    def _adopt(self, trained: Trained) -> Self:
+        self.trained_, fitted = trained, trained.fitted
+        self.vocabulary_, self.coverage_ = trained.features.vocabulary, trained.coverage
+        self.network_ = fitted.network
+        self.network_.zero_grad()
+        self.history_, self.best_epoch_ = pd.DataFrame(fitted.history), fitted.best_epoch
+        self.learned_, self.prior_fit_ = fitted.learned, fitted.variances
+        self.theta_, self.loadings_ = fitted.learned.get("theta"), fitted.learned.get("loadings")
+        return self
+
+
+def _samples(documents: Documents, features: Features) -> Samples:
+    if len(features.phrases) and len(documents) and not documents.is_text:
+        warnings.warn(
+            "This model also reads phrases, which counts and events do not have. Give it the texts, "
+            "or fit it on the same kind of input.",
+            stacklevel=5,
+        )
+    return Samples(features.transform(documents), features.n_steps or 1)
+
+
+def _checked_weights(sample_weight: Any, n_samples: int) -> NDArray[np.float64]:
+    weights = np.ones(n_samples) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != (n_samples,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_samples} samples.")
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise ValueError("Sample weights must be finite, not negative, and not all zero.")
+    return weights

@@ -1,0 +1,69 @@
+"""A numeric target ↔ one standardised output."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ldareg_core.text.labels import Labels
+
+_N_ERRORS = 999  # kept with the model, evenly spaced by rank
+
+
+@dataclass(frozen=True)
+class Measurements(Labels):
+    """It stands in for `Labels`, as one class named "value"."""
+
+    mean: float = 0.0
+    scale: float = 1.0
+    errors: tuple[float, ...] = ()  # true less predicted values of held-out texts, in order
+
+    @classmethod
+    def fit(cls, y: Any) -> "Measurements":
+        values = _numbers(y)
+        if not len(values):
+            raise ValueError("There are no values to learn from.")
+        return cls(
+            np.array(["value"], dtype=object), "numeric", float(values.mean()), float(values.std()) or 1.0
+        )
+
+    def indicator(self, y: Any) -> NDArray[np.float32]:
+        return ((_numbers(y)[:, None] - self.mean) / self.scale).astype(np.float32)
+
+    def strata(self, indicator: NDArray) -> NDArray:
+        """Which quarter of the values each sample is in."""
+        return np.eye(4)[np.searchsorted(np.quantile(indicator, [0.25, 0.5, 0.75]), indicator[:, 0])]
+
+    def directions(self) -> NDArray:
+        return np.array([[self.scale]])
+
+    def values(self, outputs: NDArray) -> NDArray:
+        return self.mean + self.scale * outputs[:, 0]
+
+    def with_errors(self, errors: NDArray) -> "Measurements":
+        """`errors` are in standardised units."""
+        if len(errors) > _N_ERRORS:
+            errors = np.quantile(errors, np.arange(1, _N_ERRORS + 1) / (_N_ERRORS + 1))
+        return replace(self, errors=tuple((self.scale * np.sort(errors)).tolist()))
+
+    def margins(self, level: float) -> NDArray:
+        """What to add to a prediction for the ends of its interval; infinite if too few were held out.
+
+        A new error is equally likely to fall in each of the gaps around the n held-out ones.
+        """
+        if not 0 < level < 1:
+            raise ValueError(f"level lies between 0 and 1, such as 0.9. Got {level!r}.")
+        n_errors, tail = len(self.errors), (1 - level) / 2
+        if (n_errors + 1) * tail < 1 - 1e-9:
+            return np.array([-np.inf, np.inf])
+        return np.quantile(self.errors, [tail, 1 - tail], method="weibull")
+
+
+def _numbers(y: Any) -> NDArray[np.float64]:
+    from sklearn.utils.validation import check_array, column_or_1d
+
+    if y is None:
+        raise ValueError("The regressor requires y to be passed, but the target y is None.")
+    values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", ensure_min_samples=0)
+    return column_or_1d(values, warn=True)

@@ -1,0 +1,192 @@
+"""The default model's solver, against literal dense algebra and scikit-learn."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse, stats
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from ldareg_core import LDARegClassifier, LDARegRegressor, Topics
+from ldareg_core.nn import design as designs
+from ldareg_core.nn import newton
+from ldareg_core.nn.likelihoods import Gaussian, Sigmoids, Softmax, Targets
+from ldareg_core.priors import evidence, posterior
+
+N, LIKE = 40, torch.empty(0, dtype=torch.float64)
+SCALES = {"words": 2.0, "topics": 0.7, "phrases": 1.5}
+LIKELIHOODS = {"softmax": Softmax(), "sigmoids": Sigmoids(), "gaussian": Gaussian()}
+
+
+@pytest.fixture(params=["dual", "primal"])
+def form(request, monkeypatch):
+    monkeypatch.setattr(designs, "MAX_DUAL", 10**6 if request.param == "dual" else 0)
+
+
+def problem(name):
+    """With repeated rows, uneven weights, and both common and rare words."""
+    rng, rows = np.random.default_rng(0), np.r_[: N - 4, :4]
+    blocks = {
+        "words": sparse.random_array((N, 30), density=0.08, format="csr", rng=rng)[rows],
+        "topics": rng.normal(1, 1, (N, 5))[rows],
+        "phrases": sparse.random_array((N, 60), density=0.03, format="csr", rng=rng)[rows],
+    }
+    values = {
+        "softmax": np.eye(3)[rng.integers(3, size=N)],
+        "sigmoids": rng.random((N, 3)) < 0.3,
+        "gaussian": rng.normal(size=(N, 1)),
+    }[name]
+    weights = rng.uniform(0.5, 1.5, (N, 3 if name == "sigmoids" else 1))
+    targets = Targets(torch.tensor(values).double(), torch.tensor(weights), LIKELIHOODS[name])
+    dense = np.hstack([SCALES[key] * sparse.csr_array(block).toarray() for key, block in blocks.items()])
+    inputs = torch.tensor(np.c_[dense - dense.mean(axis=0), np.full(N, designs.INTERCEPT_SCALE)])
+    return blocks, inputs, targets, targets.base_logits()
+
+
+def literal_step(inputs, targets, base, weights, counted=1):
+    def cost(flat):
+        losses = targets.likelihood.losses(base + inputs @ flat.view_as(weights), targets.values)
+        return (losses * targets.weights * counted).sum() + flat.square().sum() / 2
+
+    flat = weights.flatten()
+    step = torch.linalg.solve(torch.func.jacrev(torch.func.grad(cost))(flat), torch.func.grad(cost)(flat))
+    return weights - step.view_as(weights)
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_the_mode_and_the_held_out_step_are_those_of_a_dense_hessian(name, monkeypatch):
+    monkeypatch.setattr(newton, "_FINE", 1e-8)
+    blocks, inputs, targets, base = problem(name)
+    expected = torch.zeros(inputs.shape[1], len(base), dtype=torch.float64)
+    for _ in range(8):
+        expected = literal_step(inputs, targets, base, expected)
+
+    design = designs.design_for(blocks, SCALES, 0.2, LIKE)
+    mode = newton.find_mode(design, targets, base, tolerance=1e-13)
+    weights, intercept = design.unscaled(mode.weights)
+    assert_allclose(
+        sum(blocks[key] @ weights[key] for key in blocks) + intercept, inputs @ expected, atol=1e-5
+    )
+    assert_allclose(np.vstack([weights[key] / SCALES[key] for key in blocks]), expected[:-1], atol=1e-5)
+
+    splits = [(np.arange(10, N), np.arange(10)), (np.arange(25), np.arange(30, N))]
+    literal = [
+        inputs[scored] @ literal_step(inputs, targets, base, expected, torch.eye(N)[trained].sum(0)[:, None])
+        for trained, scored in splits
+    ]
+    assert_allclose(newton.held_out_lifts(design, targets, base, mode, splits), torch.cat(literal), atol=1e-4)
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("kind", ["two classes", "four classes", "number"])
+def test_without_calibration_the_model_is_scikit_learns_on_the_scaled_inputs(planted, topics, kind):
+    (texts, labels), (new, _) = planted.sample(200, seed=2, purity=0.4), planted.sample(50, seed=3)
+    y = {"two classes": labels < 2, "four classes": labels, "number": labels * 10.0}[kind]
+    weights = np.tile([0.5, 1.5], 100)
+    model = (LDARegRegressor if kind == "number" else LDARegClassifier)(topics, early_stopping=False)
+    fit, n_words = model.fit(texts, y, weights).prior_fit_, len(model.vocabulary_)
+    rates = np.bincount(np.unique(y, return_inverse=True)[1], weights) / 200
+    curvature = 1 if kind == "number" else np.mean(rates * (1 - rates))
+    variance = posterior._SIGNAL * fit.signal_to_noise / curvature
+
+    def inputs(texts):
+        rows = model.encode(texts).matrix.toarray().astype(float)
+        blocks = {"words": rows[:, :n_words], "phrases": rows[:, n_words:]}
+        blocks |= {name: rows[:, : len(block)] @ block for name, block in topics.basis.items()}
+        return np.hstack([fit.scales[name] * block for name, block in blocks.items()])
+
+    if kind == "number":
+        expected = Ridge(1 / variance).fit(inputs(texts), y, weights).predict(inputs(new))
+        assert_allclose(model.predict(new), expected, atol=0.1)
+    else:
+        expected = LogisticRegression(C=variance, tol=1e-8, max_iter=1000).fit(inputs(texts), y, weights)
+        assert_allclose(model.predict_proba(new), expected.predict_proba(inputs(new)), atol=0.01)
+
+
+def test_the_held_out_step_stands_in_for_a_refit(planted, topics):
+    texts, labels = planted.sample(300, seed=2, purity=0.4)
+    blocks = evidence.input_blocks(topics.count_matrix(texts), topics.basis)
+    design = designs.design_for(blocks, dict.fromkeys(blocks, 0.4), 0.2, torch.empty(0))
+    targets, base = Targets(torch.eye(4)[labels], torch.ones(300, 1), Softmax()), torch.zeros(4)
+    mode, split = newton.find_mode(design, targets, base), (np.arange(60, 300), np.arange(60))
+    without = Targets(targets.values, (torch.arange(300) >= 60).float()[:, None], Softmax())
+    refitted = targets[:60].loss(newton.find_mode(design, without, base).lifts[:60, 0])
+    assert targets[:60].loss(mode.lifts[:60, 0]) < refitted / 2
+    stepped = targets[:60].loss(newton.held_out_lifts(design, targets, base, mode, [split]))
+    assert float(stepped) == pytest.approx(float(refitted), rel=0.05)
+
+
+def test_the_variances_reach_the_literal_evidences_maximum(monkeypatch):
+    monkeypatch.setattr(evidence, "_TOLERANCE", 0)
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(2, 3, 50, 10)) / 10**0.5  # groups, kernels, samples, features
+    kernels = inputs @ inputs.mT
+    labels = (inputs @ rng.normal(size=(3, 10, 2))).sum(axis=1) / 2 + rng.normal(size=(2, 50, 2)) / 2
+
+    def log_evidence(variances):
+        covariances = np.tensordot(variances[:3], kernels, (0, 1)) + variances[3] * np.eye(50)
+        return sum(
+            stats.multivariate_normal(cov=c).logpdf(y.T).sum()
+            for c, y in zip(covariances, labels, strict=True)
+        )
+
+    def cost(logs):
+        leaning = evidence._PULL / 2 * (logs + evidence._USUAL_VARIANCE / np.exp(logs)).sum()
+        return leaning - log_evidence(np.exp(logs))
+
+    best = np.exp(optimize.minimize(cost, np.zeros(4)).x)
+    variances, noise, value = evidence._maximize_evidence(kernels.astype("f4"), labels.astype("f4"))
+    assert_allclose([*variances, noise], best, rtol=1e-3)
+    assert value - 100 * np.log(2 * np.pi) == pytest.approx(log_evidence(best), abs=0.01)
+
+
+def test_with_many_labels_a_misleading_corpus_is_discounted(planted, topics, monkeypatch):
+    """The labels follow single words, but the evidence is made to overrate the corpus."""
+    signs = dict(zip(planted.vocabulary, np.random.default_rng(0).normal(size=400), strict=True))
+    texts = planted.sample(2500, seed=2)[0]
+    labels = np.array([sum(map(signs.get, text.split())) > 0 for text in texts])
+    monkeypatch.setattr(posterior, "fit_prior", lambda *given: evidence.fit_prior(*given).discounted(1e-3))
+
+    def fit():
+        return LDARegClassifier(topics, random_state=0).fit(texts[:2000], labels[:2000])
+
+    discounted = fit()
+    monkeypatch.setattr(posterior, "_CORPUS_DISCOUNTS", ())
+    trusting = fit()
+    assert discounted.prior_fit_.corpus_share < trusting.prior_fit_.corpus_share / 3
+    assert discounted.score(texts[2000:], labels[2000:]) > trusting.score(texts[2000:], labels[2000:])
+
+
+def test_the_first_layer_is_the_words_own_weights_plus_the_loadings(planted, topics):
+    texts, labels = planted.sample(40, seed=2)
+    model = LDARegClassifier(topics, random_state=0).fit(texts, labels)
+    own = model.coef_ - model.loadings_ @ np.hstack(list(topics.basis.values())).T
+    is_seen = np.isin(model.vocabulary_, " ".join(texts).split())
+    assert_allclose(own[:, ~is_seen], 0, atol=1e-5)
+    assert np.abs(own[:, is_seen]).max(axis=0).min() > 1e-5
+    folded = model.encode(texts).matrix @ np.vstack([model.coef_.T, model.phrases_])
+    assert_allclose(
+        folded + model.network_.first.bias.detach().numpy(), model.decision_function(texts), atol=1e-5
+    )
+
+
+def test_rare_labels_get_probabilities_that_add_up_to_their_rate(planted, topics):
+    def labelled(n, seed):
+        texts, topic = planted.sample(n, seed, purity=0.5)
+        is_kept = np.random.default_rng(seed).random((n, 12)) < 0.25
+        return texts, np.tile(np.eye(4)[topic], 3) * is_kept
+
+    texts, truth = labelled(2000, 3)
+    probabilities = LDARegClassifier(topics, random_state=0).fit(*labelled(300, 2)).predict_proba(texts)
+    assert probabilities.mean() == pytest.approx(truth.mean(), rel=0.2)
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("strength", [0, 1e6])
+@pytest.mark.parametrize("texts", [["a", "b"] * 30, ["a"] * 60, ["a b", "", "", "b"] * 15])
+def test_texts_that_repeat_or_say_nothing_give_finite_probabilities(texts, strength):
+    model = LDARegClassifier(Topics([[1, 2], [2, 1]], ["a", "b"]), strength=strength, early_stopping=False)
+    probabilities = model.fit(texts, [0, 1] * 30).predict_proba(["a", "b"])[:, 1]
+    assert np.isfinite(probabilities).all()
+    assert probabilities[0] <= probabilities[1] + 1e-3
