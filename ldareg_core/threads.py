@@ -34,9 +34,7 @@ def sharing_cores() -> Iterator[None]:
     _this_thread.limit = limit = torch.get_num_threads()
     try:
         with _lending:
-            _this_thread.others = others = _threaded_libraries()
-            _this_thread.others_limit = min((each.num_threads for each in others.lib_controllers), default=1)
-            one_thread = others.limit(limits=1)
+            one_thread = _threaded_libraries().limit(limits=1)
         with one_thread:
             follow_load()
             yield
@@ -49,15 +47,6 @@ def follow_load() -> None:
     """Call between the steps of a long loop, inside `sharing_cores`. The caller's setting is the limit."""
     if (getattr(_this_thread, "limit", None) or 1) > 1:
         _set_torch_threads(min(_this_thread.limit, _load.idle_cores()))
-
-
-@contextmanager
-def idle_cores_for_all() -> Iterator[None]:
-    """For a short stretch of large SciPy operations: the other libraries too get the idle cores."""
-    with sharing_cores(), _lending:
-        n_threads = min(_this_thread.others_limit, _load.idle_cores())
-        with _this_thread.others.limit(limits=n_threads):
-            yield
 
 
 def _set_torch_threads(n_threads: int) -> None:

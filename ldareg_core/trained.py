@@ -46,13 +46,14 @@ class Trained(Predictor):
     def terms(self) -> dict[str, tuple[NDArray, NDArray]]:
         """Each block of Ψ, J×D, with its block of A, I×D. Only the correlated prior has any.
 
+        A last row of zeros stands for all phrases.
         Topics and vectors overlap, and training credits the overlap to either. Here it goes to the topics,
         which can be read, so "vectors" is what they add beyond them. AΨᵀ is unchanged.
         """
         if self.topics is None or self.fitted.variances is None:
             return {}
         names = [name for name in self.fitted.variances.shares if name not in OWN_BLOCKS]
-        blocks = padded(basis_terms(self.topics, names), len(self.features.names))
+        blocks = padded(basis_terms(self.topics, names), len(self.features.vocabulary) + 1)
         ends = np.cumsum([block.shape[1] for block in blocks.values()], dtype=int)
         loadings = np.split(self.fitted.learned["loadings"], ends, axis=1)
         terms = {name: (block, part) for (name, block), part in zip(blocks.items(), loadings, strict=False)}
@@ -65,9 +66,11 @@ class Trained(Predictor):
 
     @cached_property
     def residual(self) -> NDArray:
-        """Rᵀ, J×I."""
-        weights = self.fitted.network.first.weight.detach().cpu().numpy()
-        return weights - sum(basis @ loadings.T for basis, loadings in self.terms.values())
+        """Rᵀ, with a row per word and then per phrase."""
+        weights = self.fitted.network.first.weight.detach().cpu().numpy().copy()
+        for basis, loadings in self.terms.values():
+            weights[: len(basis) - 1] -= basis[:-1] @ loadings.T
+        return weights
 
     def with_topic_names(self, names: Mapping[int, str]) -> "Trained":
         if self.topics is None:

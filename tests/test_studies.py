@@ -86,15 +86,17 @@ def test_tuning_looks_at_validation_loss_alone(monkeypatch):
     assert results["strength"].tolist() == [2] * 6
 
 
-def test_the_peers_shortcut_gives_scikit_learns_own_solution():
+@pytest.mark.parametrize("at_once", [0, 10_000])
+def test_the_peers_shortcut_gives_scikit_learns_own_solution(monkeypatch, at_once):
+    monkeypatch.setattr(linear, "_FEW_TARGETS", at_once)
     rng = np.random.default_rng(0)
     train, test = (sparse.random_array((n, 200), density=0.1, format="csr", rng=rng) for n in (40, 10))
     y = rng.integers(3, size=40)
     targets = Targets(torch.eye(3)[y].double(), torch.ones(40, 1), Softmax())
-    path = linear._path(train, test, targets, linear.C_GRID).softmax(2)
-    for c, probabilities in zip(linear.C_GRID, path.unbind(1), strict=True):
+    path = linear._path(train, test, targets, linear.C_GRID)
+    for c, logits in zip(linear.C_GRID, path, strict=True):
         expected = LogisticRegression(C=c, tol=1e-10, max_iter=1000).fit(train, y).predict_proba(test)
-        assert_allclose(probabilities, expected, atol=5e-3)
+        assert_allclose(logits.softmax(1), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize("options", [{}, {"stop_words": "english"}, {"ngram_range": (1, 2)}])

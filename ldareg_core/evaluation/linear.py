@@ -1,6 +1,6 @@
 """Linear baselines. The logistic one has our classifier's folds, criterion, calibration and thresholds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import Ridge
 
 from ldareg_core.evaluation.draws import Draw, Prediction
-from ldareg_core.nn.calibration import calibrate, matched_thresholds
+from ldareg_core.nn.calibration import calibrate, informative, matched_thresholds
 from ldareg_core.nn.design import design_for
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.likelihoods import Targets, likelihood_for
@@ -17,6 +17,7 @@ from ldareg_core.nn.newton import find_mode
 from ldareg_core.text.splits import validation_folds
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
+_FEW_TARGETS = 10_000  # up to here the time goes to overhead, so all values of C are solved at once
 # Takes the task's rows to learn a vocabulary from and the rows to score; returns the features of both.
 Featurize = Callable[[NDArray, NDArray], tuple[Any, Any]]
 
@@ -36,29 +37,36 @@ def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
         0.2,
         np.random.default_rng(draw.seed),
     )
-    held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])]
+    if not (rows := informative(targets, [(~mask, mask) for mask in masks])).any():
+        rows[:] = True
+    held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])[rows]]
     base = torch.cat([targets[~mask].base_logits().expand(mask.sum(), -1) for mask in masks])
+    is_scored = torch.from_numpy(rows)
 
     candidates = []
     for featurize in variants:
         paths = [
             _path(*featurize(draw.rows[~mask], draw.rows[mask]), targets[~mask], C_GRID) for mask in masks
         ]
-        for c, fitted in zip(C_GRID, torch.cat(paths).unbind(1), strict=True):
-            calibration = calibrate(fitted - base, base, held_out)
-            logits = calibration.apply(fitted, base)
-            candidates.append((float(held_out.loss(logits)), featurize, c, calibration, logits))
+        losses: list[float] = []
+        for c, parts in zip(C_GRID, zip(*paths, strict=True), strict=True):
+            calibration = calibrate((torch.cat(parts) - base)[is_scored], base[is_scored], held_out)
+            logits = calibration.apply(torch.cat(parts), base)
+            losses.append(float(held_out.loss(logits[is_scored])))
+            candidates.append((losses[-1], featurize, c, calibration, logits))
+            if np.argmin(losses) < len(losses) - 2:
+                break  # two steps past the best
     _, featurize, c, calibration, held_out_logits = min(candidates, key=lambda candidate: candidate[0])
 
-    logits = _path(*featurize(draw.rows, draw.task.test), targets, [c])[:, 0]
+    [logits] = _path(*featurize(draw.rows, draw.task.test), targets, [c])
     probabilities = coding.probabilities(calibration.apply(logits, targets.base_logits()).numpy())
     return Prediction(
         probabilities, matched_thresholds(indicator, held_out_logits) if coding.is_multilabel else None
     )
 
 
-def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> torch.Tensor:
-    """The test logits of scikit-learn's `LogisticRegression(C=c)`, for each c at once: (N, c, outputs).
+def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Iterator[torch.Tensor]:
+    """The test logits of scikit-learn's `LogisticRegression(C=c)`, for each c in turn.
 
     The intercepts have a wide prior about the base rates, which keeps that of a label with no example finite.
     """
@@ -68,8 +76,10 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> tor
     design = design_for(
         {"all": train.astype(np.float32)}, {"all": 1}, float(curvature * np.median(grid)), like
     )
-    weights, intercepts = design.unscaled(find_mode(design, targets, base, grid).weights)
-    return torch.from_numpy(test @ weights["all"] + intercepts).double().unflatten(1, (len(grid), -1)) + base
+    for trusts in [grid] if targets.values.numel() <= _FEW_TARGETS else ([c] for c in grid):
+        weights, intercepts = design.unscaled(find_mode(design, targets, base, trusts).weights)
+        lifts = torch.from_numpy(test @ weights["all"] + intercepts).double()
+        yield from (base + each for each in lifts.split(len(base), dim=1))
 
 
 def tuned_ridge(variants: Sequence[Featurize], values: NDArray, train: NDArray, test: NDArray) -> NDArray:

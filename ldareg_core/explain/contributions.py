@@ -111,7 +111,7 @@ def _word_shares(
 
     by_theme, by_term = np.zeros((len(pairs), 0)), {}
     for name, (basis, loadings) in trained.terms.items():
-        rows, pulls = basis[cells.col], (slopes @ loadings)[cells.row]  # (cells, D)
+        rows, pulls = basis.take(cells.col, axis=0, mode="clip"), (slopes @ loadings)[cells.row]  # (cells, D)
         if name == "topics" and trained.topics is not None:
             # Ψ is centred, so each word also says which topics it is not from. Counted under those topics,
             # that would have "hockey" explain a text on religion.

@@ -1,5 +1,6 @@
 """Fits a network's confidence, and its thresholds, to held-out labels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ldareg_core.nn.likelihoods import Targets
+from ldareg_core.nn.likelihoods import Softmax, Targets
 
 
 class Calibration(NamedTuple):
@@ -48,6 +49,13 @@ def calibrate(lifts: Tensor, base_logits: Tensor, targets: Targets) -> Calibrati
         point, best = point - step, reached
     # A negative stretch would turn the ranking round on the word of a few noisy labels.
     return Calibration(max(float(point[0]), 0.1), float(point[1]))
+
+
+def informative(targets: Targets, splits: Sequence[tuple[NDArray, NDArray]]) -> NDArray[np.bool_]:
+    """Which of the splits' scored rows to calibrate on: not those of a class that their fold never saw."""
+    values = targets.values.numpy()
+    seen = [values[scored] @ values[trained].sum(axis=0) > 0 for trained, scored in splits]
+    return np.concatenate(seen) | (not isinstance(targets.likelihood, Softmax))
 
 
 def matched_thresholds(indicator: NDArray, held_out_logits: Tensor | None) -> NDArray[np.float64]:

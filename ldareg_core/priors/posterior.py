@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from ldareg_core.nn.calibration import calibrate
+from ldareg_core.nn.calibration import calibrate, informative
 from ldareg_core.nn.design import Blocks, Design, design_for
 from ldareg_core.nn.fitting import Job, Split
 from ldareg_core.nn.likelihoods import Gaussian, Softmax, Targets
@@ -101,7 +101,7 @@ class Problem:
             candidates.append(((mode + regression * ratio.to(mode)) / 2, (lifts + its_lifts * ratio) / 2))
 
         lowest, shift, logits = np.inf, 0.0, None
-        if self.splits and (rows := self._learnable()).any():
+        if self.splits and (rows := informative(self.targets, self.splits)).any():
             is_scored, scored = torch.from_numpy(rows), self.held_out[rows]
             for its_mode, lifts in candidates:
                 calibration = calibrate(lifts[is_scored], self.base, scored)
@@ -124,12 +124,6 @@ class Problem:
         """The loss's quadratic approximation at the base rates."""
         lifts = (self.targets.values - self._rates) / self._curvature
         return Targets(lifts, self.targets.weights * self._curvature, Gaussian())
-
-    def _learnable(self) -> NDArray[np.bool_]:
-        """A held-out text of a class that its fold never saw says nothing about the model's confidence."""
-        values = self.targets.values.numpy()
-        seen = [values[scored] @ values[trained].sum(axis=0) > 0 for trained, scored in self.splits]
-        return np.concatenate(seen) | (not self._is_softmax)
 
 
 def _with_validation(job: Job) -> tuple[sparse.csr_array, Targets, Sequence[Split]]:

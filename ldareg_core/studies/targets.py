@@ -7,7 +7,7 @@ import pandas as pd
 from ldareg_core.studies.methods import DEFAULT
 
 BASELINE = "TF-IDF"
-SAME_CORPUS = ("LDA features", "TF-IDF + LSA", "skip-gram", "L2 MLP")
+SAME_CORPUS = ("LDA features", "TF-IDF + LSA", "skip-gram", "no corpus")
 _ERROR_CUTS = {"250": 35, "1000": 20}
 
 
@@ -39,11 +39,11 @@ def check_targets(results: pd.DataFrame, small: pd.DataFrame) -> pd.DataFrame:
         for peer in SAME_CORPUS
         if peer in auc
     ]
-    if {"correlated, shuffled", "L2 MLP"} <= set(auc):
+    if {"correlated, shuffled", "no corpus"} <= set(auc):
         rows.append(
             (
-                "Shuffled topics against the L2 MLP, worst case",
-                (auc["correlated, shuffled"] - auc["L2 MLP"]).min(),
+                "Shuffled topics against no corpus, worst case",
+                (auc["correlated, shuffled"] - auc["no corpus"]).min(),
                 -1,
             )
         )
