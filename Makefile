@@ -20,7 +20,7 @@ lab: .venv/.plain
 	$(BIN)/jupyter lab notebooks/index.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 bench: .venv/.bench
-	for name in step grid topics classifier scale commands records explorers busy; do \
+	for name in step grid topics fit classifier scale commands records explorers busy; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -1,4 +1,4 @@
-"""The default classifier on 1,000 labels: the time to fit, and the rate of prediction from raw text.
+"""The default classifier on 1,000 labels: the rate of prediction from raw text.
 
 python benchmarks/classifier.py [TASK ...]
 """
@@ -21,7 +21,7 @@ def measure(name, minilm):
     task = load_task(name)
     draw, texts = task.draw(1000, seed=0), task.texts[task.test].tolist()
     ours = LDARegClassifier(cached_topics(draw.corpus, random_state=0), device="cpu", random_state=0)
-    fit_seconds = median_seconds(partial(ours.fit, draw.texts, draw.labels), repeats=1)
+    ours.fit(draw.texts, draw.labels)
     if task.coding.is_multilabel:
         linear, labels = OneVsRestClassifier(LogisticRegression()), task.coding.indicator(draw.labels)
     else:
@@ -34,7 +34,6 @@ def measure(name, minilm):
     our_rate = rate(ours.predict_proba, texts, 9)
     return {
         "task": name,
-        "fit, s": fit_seconds,
         "texts/s": our_rate,
         "× TF-IDF + linear": our_rate / rate(tfidf.predict_proba, texts, 9),
         "× MiniLM (encoding alone)": our_rate / rate(minilm.encode, texts[:500], 1),

@@ -16,7 +16,7 @@ import ldareg_core
 
 JOBS = [
     ("topics", "reviews, from disk", (10_000, 100_000)),
-    ("labels", "labelled texts", (2000, 20_000)),
+    ("labels", "labelled texts", (10_000, 100_000)),
     ("classes", "classes", (10, 100)),
     ("words", "words", (10_000, 100_000)),
 ]

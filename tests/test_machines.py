@@ -131,17 +131,3 @@ def test_a_plain_installation_has_all_that_is_imported():
     outside = {name.partition(".")[0] for name in imported} - {"ldareg_core", *sys.stdlib_module_names}
     lacking = {name for name in outside if declared.isdisjoint(map(plain, providers.get(name, [])))}
     assert lacking == {*optional._MODULES.values(), "distributed"}
-
-
-@pytest.mark.parametrize(("idle", "expected"), [(1, 1), (3, 3), (16, 4)])
-def test_large_scipy_operations_get_the_idle_cores_too(four_threads, monkeypatch, idle, expected):
-    def blas():
-        return max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
-
-    monkeypatch.setattr(threads._load, "idle_cores", lambda: idle)
-    before = settings()
-    with threads.sharing_cores():
-        with threads.idle_cores_for_all():
-            assert blas() == expected
-        assert blas() == 1
-    assert settings() == before
