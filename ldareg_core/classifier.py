@@ -66,7 +66,6 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
     class_weight: Any = None
 
     _kind: ClassVar[str] = "classifier"
-    _coding: ClassVar[type[Labels]] = Labels
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Logits: one per sample for two classes, or else one per class."""
@@ -126,6 +125,9 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
                 self.class_weight.items()
             )  # JSON would turn the keys into strings
         return settings
+
+    def _coding(self, y: Any, sample_weight: Any) -> Labels:
+        return Labels.fit(y)
 
     def _likelihood(self, labels: Labels) -> Likelihood:
         return likelihood_for(labels.is_softmax)

@@ -23,7 +23,6 @@ class LDARegRegressor(RegressorMixin, LDARegEstimator):
     """
 
     _kind: ClassVar[str] = "regressor"
-    _coding: ClassVar[type[Labels]] = Measurements
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         outputs = self._outputs(X, warn=True)
@@ -35,12 +34,16 @@ class LDARegRegressor(RegressorMixin, LDARegEstimator):
         They add the errors of held-out texts to the prediction, so all are equally wide. If too few texts
         were held out for this level (0.9 takes 19), they are infinite.
         """
-        return self.predict(X)[:, None] + self._measurements.margins(level)
+        outputs = self._outputs(X, warn=True)
+        return self._measurements.with_bounds(outputs, level)[:, 1:]
 
     @property
     def _measurements(self) -> Measurements:
         assert isinstance(self.trained_.labels, Measurements)
         return self.trained_.labels
+
+    def _coding(self, y: Any, sample_weight: Any) -> Labels:
+        return Measurements.fit(y, sample_weight)
 
     def _likelihood(self, labels: Labels) -> Likelihood:
         return Gaussian()

@@ -90,7 +90,6 @@ class LDARegEstimator(NetworkEstimator):
     random_state: int | None = None
 
     _kind: ClassVar[str]  # in a saved file
-    _coding: ClassVar[type[Labels]]
     if TYPE_CHECKING:
         trained_: Trained = field(init=False)
 
@@ -121,7 +120,7 @@ class LDARegEstimator(NetworkEstimator):
             self.chosen_prior(),
             self.topics,
             make_rng(self.random_state),
-            self._coding.fit(y),
+            self._coding(y, sample_weight),
         )
         indicator, documents = labels.indicator(y), self._read(X, topics, reset=True)
         for name, values in {"labels": indicator, "groups": groups}.items():
@@ -308,6 +307,9 @@ class LDARegEstimator(NetworkEstimator):
             if hasattr(prior, name) and getattr(self, name) is not None:
                 setattr(prior, name, getattr(self, name))
         return prior
+
+    def _coding(self, y: Any, sample_weight: Any) -> Labels:
+        raise NotImplementedError
 
     def _likelihood(self, labels: Labels) -> Likelihood:
         raise NotImplementedError

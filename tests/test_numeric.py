@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ldareg_core import LDARegRegressor, load, read_labelled
 from ldareg_core.cli import main
+from ldareg_core.io.export import as_csv
 from ldareg_core.views.explorers import NeuronExplorer, PredictionExplorer, TopicExplorer
 from ldareg_core.workflow.fitting import fit_table
 
@@ -52,7 +53,7 @@ def test_too_few_labels_promise_no_interval(planted, topics):
     assert np.isfinite(model.predict_interval(texts, 0.5)).all()
     with pytest.raises(ValueError, match="between 0 and 1"):
         model.predict_interval(texts, 90)
-    assert_allclose(model.fit(texts, [7] * 15).predict(texts), 7, atol=1e-3)
+    assert_allclose(model.fit(texts, [7] * 15).predict(texts), 7, atol=1e-9)
 
 
 def test_explanations_are_in_the_numbers_units_and_it_saves_whole(planted, model, tmp_path):
@@ -92,6 +93,11 @@ def read(tmp_path, cells, texts=None, **options):
     [
         (["1.5", " 2", "-3.25", ""], [1.5, 2, -3.25, np.nan]),
         (["1,5", "2", "−3,25", "NA"], [1.5, 2, -3.25, np.nan]),
+        (
+            ["5,2", "4,1", "7", "2,4", "5", "4", "2", "1", "7,5", "1,7", "2,1"],
+            [5.2, 4.1, 7, 2.4, 5, 4, 2, 1, 7.5, 1.7, 2.1],
+        ),
+        (["1.5", "-", "2", "?", "2.5"], [1.5, np.nan, 2, np.nan, 2.5]),
         (["1", "1,5", "2", "5", "2,5"], [1, 1.5, 2, 5, 2.5]),
         (["$1,200.50", "$3.10", "$12,000"], [1200.5, 3.1, 12000]),
         (["1.200,50 €", "3,10 €", "1 000 €"], [1200.5, 3.1, 1000]),
@@ -110,6 +116,8 @@ def test_measurements_are_read_as_users_write_them(tmp_path, cells, expected):
         ["1", "2", "3", "4", "5"] * 3,
         ["1.0", "2.0", "3.0"],
         ["0.5", "1.5"] * 3,
+        ["1.1", "1.2", "1.10", "2.1"],
+        ["2 5 8", "1 2", "3", "4 1"],
         [f"{code:03}" for code in range(30)] * 2,
         ["1.5", "2.5", "3.5", "other", "other"],
     ],
@@ -121,6 +129,9 @@ def test_codes_and_a_few_integers_stay_classes(tmp_path, cells):
 def test_numbers_with_commas_between_stay_several_labels(tmp_path):
     with pytest.warns(UserWarning, match="several labels"):
         assert read(tmp_path, ["1", "2", "3", "1,2", "2,3"]).tolist()[3:] == [("1", "2"), ("2", "3")]
+    for last in ("8,27", "2,3,10"):  # 27 never occurs alone
+        with pytest.warns(UserWarning, match="several labels"):
+            assert read(tmp_path, [*map(str, range(25))] * 2 + ["8,20", last])[50] == ("20", "8")
 
 
 @pytest.mark.parametrize("spell", [str, lambda n: f"{n // 3 + 1}.{n % 3 + 1}"])
@@ -136,12 +147,39 @@ def test_the_texts_tell_many_numbered_classes_from_measurements(tmp_path, spell)
         assert read(tmp_path, cells, texts(100 * np.array(numbers))).tolist() == cells
 
 
+def test_one_common_value_among_measurements_does_not_make_them_classes(tmp_path):
+    values = np.r_[np.zeros(200), np.random.default_rng(0).uniform(1, 9, 200).round(1)]
+    texts = [f"{'nothing here' if not value else 'some'} t{row}" for row, value in enumerate(values)]
+    assert read(tmp_path, values, texts).tolist() == values.tolist()
+
+
+def test_an_outlier_is_named_unless_it_has_no_weight(planted, topics):
+    texts, values = rated(planted, 60, 1)
+    expected = LDARegRegressor(topics, random_state=0).fit(texts[1:], values[1:]).predict(texts)
+    values[0], model = 1e9, LDARegRegressor(topics, random_state=0)
+    assert_allclose(model.fit(texts, values, [0] + [1] * 59).predict(texts), expected)
+    with pytest.warns(UserWarning, match=r"1e\+09 is so far"):
+        model.fit(texts, values)
+
+
+def test_large_numbers_keep_their_digits_in_an_export():
+    assert as_csv(pd.DataFrame({"a": [20240117.5, 1e3, 0.12345678]})).split() == [
+        "a",
+        "20240117.5",
+        "1000",
+        "0.123457",
+    ]
+
+
 def test_either_reading_can_be_chosen_and_a_stray_word_is_named(tmp_path):
     assert read(tmp_path, ["1", "2", "007"], numeric=True).tolist() == [1, 2, 7]
     assert read(tmp_path, ["1.5", "2.5", "3.5"], numeric=False).tolist() == ["1.5", "2.5", "3.5"]
     cells = [*map(str, np.arange(30) / 4), "3.o"]
     with pytest.raises(ValueError, match=r"'3\.o' is not a number"):
         read(tmp_path, cells)
+    for stray, times in [("3,5", 1), ("unsure", 20)]:
+        with pytest.raises(ValueError, match=f"'{stray}' is not a number"):
+            read(tmp_path, [f"1.{n:03}" for n in range(1, 31)] + [stray] * times)
     assert np.isnan(read(tmp_path, cells, missing_label="3.o").iloc[-1])
     assert np.isnan(read(tmp_path, [*cells[:-1], "-99.0"], missing_label="-99").iloc[-1])
 
@@ -151,11 +189,12 @@ def test_a_table_of_ones_own_has_measurements_only_where_there_are_fractions(pla
     for labels, is_numeric in [(topic * 1.0, False), (topic / 4, True)]:
         table = pd.DataFrame({"text": texts, "label": np.r_[labels[:-1], np.nan]})
         assert fit_table(table, topics, n_folds=0).is_numeric == is_numeric
+    assert fit_table(table.assign(label=topic), topics, numeric=True, n_folds=0).is_numeric
 
 
 def test_the_commands_fit_report_and_predict_numbers(planted, topics, tmp_path, capfd):
     texts, values = rated(planted, 300, 1)
-    values[0], paths = 2500, {name: str(tmp_path / name) for name in ("t.csv", "topics", "m")}
+    values[0], paths = 2130, {name: str(tmp_path / name) for name in ("t.csv", "topics", "m")}
     table = pd.DataFrame({"text": [*texts, "unknown"], "label": np.r_[values[:200], [np.nan] * 101]})
     table.to_csv(paths["t.csv"], index=False)
     topics.save(paths["topics"])

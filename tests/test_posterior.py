@@ -1,6 +1,7 @@
 """The default model's solver, against literal dense algebra and scikit-learn."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -12,6 +13,7 @@ from ldareg_core.nn import design as designs
 from ldareg_core.nn import newton
 from ldareg_core.nn.likelihoods import Gaussian, Sigmoids, Softmax, Targets
 from ldareg_core.priors import evidence, posterior
+from ldareg_core.workflow.fitting import fit_table
 
 N, LIKE = 40, torch.empty(0, dtype=torch.float64)
 SCALES = {"words": 2.0, "topics": 0.7, "phrases": 1.5}
@@ -57,6 +59,7 @@ def literal_step(inputs, targets, base, weights, counted=1):
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_the_mode_and_the_held_out_step_are_those_of_a_dense_hessian(name, monkeypatch):
     monkeypatch.setattr(newton, "_FINE", 1e-8)
+    monkeypatch.setattr(designs, "_FREER", 0)
     blocks, inputs, targets, base = problem(name)
     expected = torch.zeros(inputs.shape[1], len(base), dtype=torch.float64)
     for _ in range(8):
@@ -190,3 +193,16 @@ def test_texts_that_repeat_or_say_nothing_give_finite_probabilities(texts, stren
     probabilities = model.fit(texts, [0, 1] * 30).predict_proba(["a", "b"])[:, 1]
     assert np.isfinite(probabilities).all()
     assert probabilities[0] <= probabilities[1] + 1e-3
+
+
+def test_classes_of_one_example_make_neither_the_model_nor_its_score_look_good(planted, topics):
+    texts, labels = planted.sample(300, seed=2)[0], ["common"] * 82 + [f"once {n}" for n in range(18)]
+    outcome = fit_table(pd.DataFrame({"text": texts[:100], "label": labels}), topics)
+    assert outcome.classifier.predict_proba(texts[100:])[:, 0].mean() < 0.92
+    assert outcome.validation.scores()["AUC"].between(0.3, 0.7).all()
+
+
+def test_a_plain_table_far_from_zero_is_solved():
+    table = np.random.default_rng(0).normal(size=(200, 5)) + 2000
+    model = LDARegClassifier(terms=(), weighting="counts").fit(table, table[:, 0] > 2000)
+    assert model.score(table, table[:, 0] > 2000) > 0.9

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import Ridge
 
 from ldareg_core.evaluation.draws import Draw, Prediction
-from ldareg_core.nn.calibration import calibrate, informative, matched_thresholds
+from ldareg_core.nn.calibration import calibrate, matched_thresholds, unseen_labels
 from ldareg_core.nn.design import design_for
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.likelihoods import Targets, likelihood_for
@@ -37,11 +37,9 @@ def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
         0.2,
         np.random.default_rng(draw.seed),
     )
-    if not (rows := informative(targets, [(~mask, mask) for mask in masks])).any():
-        rows[:] = True
-    held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])[rows]]
+    held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])]
     base = torch.cat([targets[~mask].base_logits().expand(mask.sum(), -1) for mask in masks])
-    is_scored = torch.from_numpy(rows)
+    is_unseen = unseen_labels(targets, [(~mask, mask) for mask in masks])
 
     candidates = []
     for featurize in variants:
@@ -50,9 +48,10 @@ def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
         ]
         losses: list[float] = []
         for c, parts in zip(C_GRID, zip(*paths, strict=True), strict=True):
-            calibration = calibrate((torch.cat(parts) - base)[is_scored], base[is_scored], held_out)
-            logits = calibration.apply(torch.cat(parts), base)
-            losses.append(float(held_out.loss(logits[is_scored])))
+            lifts = (torch.cat(parts) - base).masked_fill(is_unseen, 0)
+            calibration = calibrate(lifts, base, held_out)
+            logits = calibration.apply(base + lifts, base)
+            losses.append(float(held_out.loss(logits)))
             candidates.append((losses[-1], featurize, c, calibration, logits))
             if np.argmin(losses) < len(losses) - 2:
                 break  # two steps past the best

@@ -28,15 +28,19 @@ def as_csv(table: pd.DataFrame, *, header: bool = True, index: bool = False) -> 
 
 def _cells(column: Any) -> list[str]:
     if column.dtype.kind == "f":
-        return [f"{value:.6g}" if value == value else "" for value in column.astype(float).tolist()]
+        return [_number(value) if value == value else "" for value in column.astype(float).tolist()]
     return [
         "" if is_missing else _cell(value)
         for value, is_missing in zip(column.tolist(), column.isna(), strict=True)
     ]
 
 
+def _number(value: float) -> str:
+    return f"{value:.6g}" if abs(value) < 1000 else f"{value:.2f}".rstrip("0").rstrip(".")
+
+
 def _cell(value: Any) -> str:
-    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = _number(value) if isinstance(value, float) else str(value)
     if _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +16,11 @@ from ldareg_core.text.features import fit_features
 from ldareg_core.text.tokenizer import Tokenizer
 
 FEW_INTEGERS = 20
-_CODE = re.compile(r"0\d+(\.\d*)?")
-_UNITS = " \u00a0\u202f%$€£¥"
-_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(?![\d{mark}]).*") for mark in ",."}
+_BLANKS = ("", "-", "--", "–", "—", "?", ".", *MISSING)
+_SPACES = " \u00a0\u202f"
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(?![\d{mark}]).*") for mark in ",. "}
+_CODE, _LIST = re.compile(r"0\d+(\.\d*)?"), re.compile(r"\d+(, ?(0|[1-9]\d*))+")
 _MAX_TEXTS, _MIN_PAIRED, _SURE = 3000, 10, 4.0
 
 
@@ -25,24 +28,25 @@ def read_measurements(
     cells: Sequence[str], texts: Sequence[str], column: str, missing: str | None, insist: bool
 ) -> NDArray[np.float64] | None:
     """A number per cell, NaN for a blank. None if the column holds classes, unless one `insist`s."""
-    blanks = {"", *MISSING, normalize(missing or "")}
-    distinct = [cell for cell in dict.fromkeys(cells) if normalize(cell) not in blanks]
-    numbers = _parse(distinct)
-    blank_number = _parse([missing or ""]).get(missing or "")
-    distinct = [cell for cell in distinct if blank_number is None or numbers.get(cell) != blank_number]
-    numbers = {cell: number for cell, number in numbers.items() if number != blank_number}
-    values = np.array([numbers.get(cell, np.nan) for cell in cells])
-    others, levels = [cell for cell in distinct if cell not in numbers], np.unique(list(numbers.values()))
+    blanks, blank_numbers = {*_BLANKS, normalize(missing or "")}, _parse([missing or ""]).values()
+    counts = {cell: n for cell, n in Counter(cells).items() if normalize(cell) not in blanks}
+    parsed = _parse(list(counts))
+    numbers = {cell: number for cell, number in parsed.items() if number not in blank_numbers}
+    others, values = (
+        [cell for cell in counts if cell not in parsed],
+        np.array([numbers.get(c, np.nan) for c in cells]),
+    )
     if not insist:
-        n_numbers = np.isfinite(values).sum()
-        if not numbers or sum(map(cells.count, others[:20])) > n_numbers / 10 or len(others) > 20:
+        levels, n_numbers = np.unique(list(numbers.values())), np.isfinite(values).sum()
+        # Among many different numbers, even a common word such as "unsure" is no class.
+        n_strays = n_numbers * (2 if len(levels) > FEW_INTEGERS else 0.1)
+        if len(levels) < 3 or sum(counts[cell] for cell in others) > n_strays or len(others) > len(levels):
             return None
-        if any(_CODE.fullmatch(cell.strip()) for cell in distinct) or _are_lists(distinct):
+        do_repeat = len(levels) <= max(0.8 * n_numbers, 10)
+        are_few_integers = do_repeat and len(levels) <= FEW_INTEGERS and not (levels % 1).any()
+        if are_few_integers or _are_codes(numbers) or _are_lists(counts):
             return None
-        repeat = len(levels) <= max(0.8 * n_numbers, 10)
-        if len(levels) < 3 or (repeat and len(levels) <= FEW_INTEGERS and not (levels % 1).any()):
-            return None
-        if repeat and _name_classes(values, texts):
+        if do_repeat and _name_classes(values, texts):
             warnings.warn(
                 f"The numbers in {column!r} are read as names of classes, since texts with neighbouring "
                 "numbers are not alike. If they are measurements, pass --numeric.",
@@ -51,51 +55,62 @@ def read_measurements(
             return None
     if others:
         raise ValueError(
-            f"The column {column!r} is read as measurements, but {others[0][:40]!r} is not a number. Correct "
-            "it, or pass --missing-label if it means blank, or --no-numeric if the column holds classes."
+            f"The column {column!r} is read as measurements, but {others[0][:40]!r} is not a number like the "
+            "others. Correct it, or pass --missing-label if it means blank, or --no-numeric for classes."
         )
     return values
 
 
 def _parse(cells: list[str]) -> dict[str, float]:
-    """The cells that are numbers. A comma is a decimal one, unless all commas could group thousands."""
-    plain = [re.sub(f"[{_UNITS}]", "", cell).replace("−", "-") for cell in cells]
-    has_decimal_comma = any("," in each and not _GROUPED[","].fullmatch(each) for each in plain)
-    numbers = {}
+    """The cells that are numbers, under the decimal mark that most of them use."""
+    plain = [re.sub(f"[{_SPACES}]", " ", cell).replace("−", "-") for cell in cells]
+    plain = [re.sub(r"^([-+]?)[$€£¥] ?| ?[%$€£¥]$", r"\1", each.strip()) for each in plain]
+    n_commas = sum("," in each and not _GROUPED[","].fullmatch(each) for each in plain)
+    n_points = sum("." in each and "," not in each for each in plain)
+    grouping, numbers = "." if n_commas > n_points / 2 else ",", {}
     for cell, each in zip(cells, plain, strict=True):
-        if _GROUPED[mark := "." if has_decimal_comma else ","].fullmatch(each):
-            each = each.replace(mark, "")
-        if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", each):
+        for mark in (" ", grouping):
+            each = each.replace(mark, "") if _GROUPED[mark].fullmatch(each) else each
+        if grouping not in each and _NUMBER.fullmatch(each):
             numbers[cell] = float(each.replace(",", "."))
     return numbers
 
 
-def _are_lists(cells: list[str]) -> bool:
-    """Whether "1,2" gives two labels: then its parts also occur by themselves, and not only as halves."""
-    parts = [[part.strip() for part in cell.split(",")] for cell in cells]
-    alone, seconds = {each[0] for each in parts if len(each) == 1}, {n for each in parts for n in each[1:]}
-    return bool(seconds - {"5"}) and all(set(each) <= alone for each in parts)
+def _are_codes(numbers: dict[str, float]) -> bool:
+    """Such as 007, or 1.10 beside 1.1."""
+    fractions = {cell.strip(): number for cell, number in numbers.items() if number % 1}
+    are_numbered = any(re.fullmatch(r"\d+\.[1-4]0", cell) and cell[:-1] in fractions for cell in fractions)
+    return are_numbered or any(_CODE.fullmatch(cell.strip()) for cell in numbers)
+
+
+def _are_lists(counts: dict[str, int]) -> bool:
+    """Whether "8,20" gives two labels. Most rows then have one, and both parts come from the same range."""
+    lists = {cell: list(map(int, cell.split(","))) for cell in counts if _LIST.fullmatch(cell.strip())}
+    if not lists or any(_GROUPED[","].fullmatch(cell) for cell in lists):
+        return False
+    if any(len(parts) > 2 or " " in cell.strip() for cell, parts in lists.items()):
+        return True
+    seconds = {second for _, second in lists.values()}
+    largest = max([first for first, _ in lists.values()] + [int(c) for c in counts if c.strip().isdecimal()])
+    are_few = 2 * sum(counts[cell] for cell in lists) < sum(counts.values())
+    return are_few and seconds != {5} and max(seconds) <= 1.5 * largest
 
 
 def _name_classes(values: NDArray, texts: Sequence[str]) -> bool:
-    """Whether a text is clearly more like those with its own number than like those with the next ones."""
-    rows = np.array(list({texts[row]: row for row in np.flatnonzero(np.isfinite(values)).tolist()}.values()))
+    """Whether texts are clearly more like those with their own number than like those with the next ones."""
+    rows = list({texts[row]: row for row in np.flatnonzero(np.isfinite(values)).tolist()}.values())
     rows = rows[:: -(-len(rows) // _MAX_TEXTS)]
     documents = read_documents([texts[row] for row in rows], Tokenizer())
-    if not documents.words:
+    _, levels, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)
+    if not documents.words or sizes[sizes > 1].sum() < _MIN_PAIRED or (sizes > 1).mean() < 1 / 3:
         return False
     matrix = fit_features(documents, "tfidf", None).transform(documents)
-    _, level, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)
-    sums = sparse.csr_array(
-        (np.ones(len(rows)), (level + 1, np.arange(len(rows)))), (len(sizes) + 2, len(rows))
-    )
-    likeness, sizes, own = (matrix @ (sums @ matrix).T).toarray(), np.pad(sizes, 1), level + 1
-    texts_at = np.arange(len(rows))
-    same = (likeness[texts_at, own] - matrix.power(2).sum(axis=1)) / np.maximum(sizes[own] - 1, 1)
-    near = (likeness[texts_at, own - 1] + likeness[texts_at, own + 1]) / (
-        sizes[own - 1] + sizes[own + 1]
-    ).clip(1)
-    gains = (same - near)[sizes[own] > 1]
-    if len(gains) < _MIN_PAIRED:
-        return False
+    # With an empty level at each end, so that every other has two neighbours.
+    own, sizes, each = levels + 1, np.pad(sizes, 1), np.arange(len(rows))
+    members = sparse.csr_array((np.ones(len(rows)), (own, each)), (len(sizes), len(rows)))
+    likeness = (matrix @ (members @ matrix).T).toarray()  # texts × levels, summed over the level's texts
+    same = (likeness[each, own] - matrix.power(2).sum(axis=1)) / np.maximum(sizes[own] - 1, 1)
+    near = (likeness[each, own - 1] + likeness[each, own + 1]) / (sizes[own - 1] + sizes[own + 1]).clip(1)
+    # Each level counts once, or one that holds half the texts would decide.
+    gains = (members @ (same - near))[sizes > 1] / sizes[sizes > 1]
     return bool(gains.mean() > max(_SURE * gains.std() / len(gains) ** 0.5, near.mean() / 4))

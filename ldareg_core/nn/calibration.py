@@ -28,7 +28,7 @@ def calibrate(lifts: Tensor, base_logits: Tensor, targets: Targets) -> Calibrati
     """
     lifts, base_logits = lifts.double().cpu(), base_logits.double().cpu()
     targets = targets.to(lifts)
-    centre, precision = lifts.new_tensor([1.0, 0.0]), lifts.new_tensor([0.5, 10.0])
+    centre, precision = lifts.new_tensor([1.0, 0.0]), lifts.new_tensor([2.0, 1.0])
     inputs = torch.stack([lifts, torch.ones_like(lifts)], dim=0)  # (2, N, C)
 
     def cost(point: Tensor) -> Tensor:
@@ -51,11 +51,14 @@ def calibrate(lifts: Tensor, base_logits: Tensor, targets: Targets) -> Calibrati
     return Calibration(max(float(point[0]), 0.1), float(point[1]))
 
 
-def informative(targets: Targets, splits: Sequence[tuple[NDArray, NDArray]]) -> NDArray[np.bool_]:
-    """Which of the splits' scored rows to calibrate on: not those of a class that their fold never saw."""
+def unseen_labels(targets: Targets, splits: Sequence[tuple[NDArray, NDArray]]) -> Tensor:
+    """For the splits' scored rows × classes: where a row's class is one that its fold never saw.
+
+    Calibrate with a lift of zero there. The fold has learned to rule that class out, and the model has not.
+    """
     values = targets.values.numpy()
-    seen = [values[scored] @ values[trained].sum(axis=0) > 0 for trained, scored in splits]
-    return np.concatenate(seen) | (not isinstance(targets.likelihood, Softmax))
+    unseen = [values[scored] * ~values[trained].any(axis=0) > 0 for trained, scored in splits]
+    return torch.from_numpy(np.concatenate(unseen) & isinstance(targets.likelihood, Softmax))
 
 
 def matched_thresholds(indicator: NDArray, held_out_logits: Tensor | None) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ from ldareg_core.nn.inputs import Bags
 
 Blocks = Mapping[str, Any]  # dense or sparse matrices
 MAX_DUAL = 1500  # samples; the kernel grows with their square
-INTERCEPT_SCALE = 3.0  # in logits, which is wide
+INTERCEPT_SCALE, _FREER = 3.0, 100  # the first is in logits, and so is wide
 _COMMON = 1 / 16  # of the rows; a column that fills more is multiplied sooner as a dense one
 
 
@@ -56,7 +56,10 @@ class Dual(Design):
     def __init__(self, blocks: Blocks, scales: Mapping[str, float], curvature: float, like: Tensor) -> None:
         self._blocks, self._scales, self._curvature = blocks, scales, curvature
         kernel = torch.from_numpy(centred_kernel(*(scales[name] * each for name, each in blocks.items())))
-        hessian = kernel.to(like).add_(INTERCEPT_SCALE**2).mul_(curvature)
+        # The intercept must be far freer than the samples' mean. Or the weights would stand in for it by way
+        # of the centring, which shifts held-out samples as it shifts no new one.
+        self._intercept_variance = max(INTERCEPT_SCALE**2, _FREER * float(kernel.trace()) / len(kernel) ** 2)
+        hessian = kernel.to(like).add_(self._intercept_variance).mul_(curvature)
         hessian.diagonal().add_(1)
         self._inverse, self.size = torch.cholesky_inverse(torch.linalg.cholesky(hessian)), len(kernel)
 
@@ -75,7 +78,7 @@ class Dual(Design):
         dual = weights.flatten(1).cpu().numpy()
         centred = dual - dual.mean(axis=0)
         found = {name: self._scales[name] ** 2 * (each.T @ centred) for name, each in self._blocks.items()}
-        return found, _intercept(self._blocks, found, INTERCEPT_SCALE**2 * dual.sum(axis=0))
+        return found, _intercept(self._blocks, found, self._intercept_variance * dual.sum(axis=0))
 
 
 class Primal(Design):
@@ -123,7 +126,8 @@ def centred_kernel(*blocks: Any) -> NDArray:
     """The inner products of the samples, over all these blocks, about the mean sample."""
     words, dense = _sparse_and_dense(list(blocks))
     is_common = np.bincount(words.indices, minlength=words.shape[1]) > _COMMON * len(dense)
-    rare, dense = words[:, ~is_common], np.hstack([dense, words[:, is_common].toarray()])
+    rare, common = words[:, ~is_common], words[:, is_common].toarray()
+    dense = np.hstack([dense, common - common.mean(axis=0)])
     kernel = (rare @ rare.T).toarray()
     kernel += (torch.from_numpy(dense) @ torch.from_numpy(dense).T).numpy()
     means = kernel.mean(axis=1)

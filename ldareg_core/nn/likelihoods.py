@@ -13,6 +13,8 @@ from torch.nn import functional as F
 class Likelihood(Protocol):
     """The gradient of its loss must be `mean(logits) − values`, as for every generalised linear model."""
 
+    pseudo_count: float = 0.5  # which smooths the base rates
+
     def mean(self, logits: Tensor) -> Tensor:
         """The targets that these logits expect."""
 
@@ -70,6 +72,8 @@ class Softmax(Likelihood):
 class Gaussian(Likelihood):
     """Each output is a number, which is observed with noise of variance 1."""
 
+    pseudo_count = 0.0
+
     def mean(self, logits: Tensor) -> Tensor:
         return logits.clone()
 
@@ -126,4 +130,5 @@ class Targets:
 
     def base_logits(self) -> Tensor:
         """The logits of the labels' smoothed frequencies."""
-        return self.likelihood.link(((self.values * self.weights).sum(0) + 0.5) / (self.weights.sum(0) + 1))
+        counts = (self.values * self.weights).sum(0) + self.likelihood.pseudo_count
+        return self.likelihood.link(counts / (self.weights.sum(0) + 1))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from ldareg_core.nn.calibration import calibrate, informative
+from ldareg_core.nn.calibration import calibrate, unseen_labels
 from ldareg_core.nn.design import Blocks, Design, design_for
 from ldareg_core.nn.fitting import Job, Split
 from ldareg_core.nn.likelihoods import Gaussian, Softmax, Targets
@@ -101,12 +101,12 @@ class Problem:
             candidates.append(((mode + regression * ratio.to(mode)) / 2, (lifts + its_lifts * ratio) / 2))
 
         lowest, shift, logits = np.inf, 0.0, None
-        if self.splits and (rows := informative(self.targets, self.splits)).any():
-            is_scored, scored = torch.from_numpy(rows), self.held_out[rows]
+        if self.splits:
+            is_unseen = unseen_labels(self.targets, self.splits)
             for its_mode, lifts in candidates:
-                calibration = calibrate(lifts[is_scored], self.base, scored)
+                calibration = calibrate(lifts := lifts.masked_fill(is_unseen, 0), self.base, self.held_out)
                 its_logits = calibration.apply(self.base + lifts, self.base)
-                if (loss := float(scored.loss(its_logits[is_scored]))) < lowest:
+                if (loss := float(self.held_out.loss(its_logits))) < lowest:
                     lowest, logits = loss, its_logits
                     mode, shift = its_mode * calibration.stretch, calibration.shift
             history[-1]["validation_loss"] = lowest

@@ -1,5 +1,6 @@
 """A numeric target ↔ one standardised output."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from ldareg_core.text.labels import Labels
 
+LEVEL = 0.9  # of an interval, by default
 _N_ERRORS = 999  # kept with the model, evenly spaced by rank
 
 
@@ -20,10 +22,13 @@ class Measurements(Labels):
     errors: tuple[float, ...] = ()  # true less predicted values of held-out texts, in order
 
     @classmethod
-    def fit(cls, y: Any) -> "Measurements":
+    def fit(cls, y: Any, weights: Any = None) -> "Measurements":
         values = _numbers(y)
+        if (is_counted := np.asarray(weights, dtype=bool)).shape == values.shape and is_counted.any():
+            values = values[is_counted]
         if not len(values):
             raise ValueError("There are no values to learn from.")
+        _warn_of_outlier(values)
         return cls(
             np.array(["value"], dtype=object), "numeric", float(values.mean()), float(values.std()) or 1.0
         )
@@ -47,17 +52,28 @@ class Measurements(Labels):
             errors = np.quantile(errors, np.arange(1, _N_ERRORS + 1) / (_N_ERRORS + 1))
         return replace(self, errors=tuple((self.scale * np.sort(errors)).tolist()))
 
-    def margins(self, level: float) -> NDArray:
-        """What to add to a prediction for the ends of its interval; infinite if too few were held out.
+    def with_bounds(self, outputs: NDArray, level: float = LEVEL) -> NDArray:
+        """A row per sample: the prediction and its interval's ends, infinite if too few were held out.
 
         A new error is equally likely to fall in each of the gaps around the n held-out ones.
         """
         if not 0 < level < 1:
             raise ValueError(f"level lies between 0 and 1, such as 0.9. Got {level!r}.")
         n_errors, tail = len(self.errors), (1 - level) / 2
-        if (n_errors + 1) * tail < 1 - 1e-9:
-            return np.array([-np.inf, np.inf])
-        return np.quantile(self.errors, [tail, 1 - tail], method="weibull")
+        margins = np.array([-np.inf, np.inf])
+        if (n_errors + 1) * tail > 1 - 1e-9:
+            margins = np.quantile(self.errors, [tail, 1 - tail], method="weibull")
+        return self.values(outputs)[:, None] + np.r_[0, margins]
+
+
+def _warn_of_outlier(values: NDArray) -> None:
+    squares = np.square(values - np.median(values))
+    if len(values) >= 20 and squares.max() > 2 * (squares.sum() - squares.max()):
+        warnings.warn(
+            f"The value {values[squares.argmax()]:g} is so far from the rest that it sways all predictions. "
+            "Is it a typo, or a code for a blank (--missing-label)?",
+            stacklevel=1,  # so that it is said once, however many folds have it
+        )
 
 
 def _numbers(y: Any) -> NDArray[np.float64]:

@@ -112,6 +112,7 @@ def fit_table(
     corpus: Iterable[str] | Topics | None = None,
     *,
     target: Target | None = None,
+    numeric: bool | None = None,
     n_folds: int | None = None,
     topic_options: dict[str, Any] | None = None,
     random_state: int = 0,
@@ -120,13 +121,16 @@ def fit_table(
     """Fit topics and a model, and cross-validate it. Whatever can be refused is refused first.
 
     Args:
-        table: from `read_labelled`. In a table of your own, labels with fractions are measurements.
+        table: from `read_labelled`.
         corpus: texts, such as `read_corpus` yields, or topics. By default the table's own texts.
         target: save the threshold that reaches this precision or recall.
+        numeric: whether the labels are measurements. By default as `read_labelled` found; in a table of your
+            own, if they are floats with fractions.
         n_folds: 5, or 3 from 5,000 labels on; 0 for no cross-validation.
         topic_options, settings: for `fit_topics`, and for `LDARegClassifier`.
     """
-    is_numeric = table.attrs.get("numeric", table["label"].dtype.kind == "f" and (table["label"] % 1).any())
+    has_fractions = table["label"].dtype.kind == "f" and (table["label"] % 1).any()
+    is_numeric = table.attrs.get("numeric", has_fractions) if numeric is None else numeric
     table = table.reset_index(drop=True)
     table.insert(0, "row", table.index + 1)
     labelled, unlabelled = table[table["label"].notna()], table[table["label"].isna()]

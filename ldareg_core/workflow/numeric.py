@@ -12,9 +12,9 @@ from ldareg_core.evaluation.intervals import interval_of, resampled, weighted_co
 from ldareg_core.evaluation.linear import tuned_ridge
 from ldareg_core.nn.fitting import Split
 from ldareg_core.regressor import LDARegRegressor
+from ldareg_core.text.measurements import LEVEL
 from ldareg_core.workflow.comparison import Comparison
 from ldareg_core.workflow.folds import OURS, make_folds, predict_folds
-from ldareg_core.workflow.predicting import LEVEL
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class NumericValidation(Comparison):
 
     def details(self) -> str:
         guess = np.abs(self.truth - np.median(self.truth)).mean()
-        said = f"Always guessing the median would give a mean error of {guess:.3g}."
+        error = np.abs(self.truth - self.predicted[OURS]).mean()
+        said = f"The mean error is {error:.3g}, against {guess:.3g} from always guessing the median."
         if not np.isfinite(self.bounds).all():
             return said
         share = ((self.bounds[:, 0] <= self.truth) & (self.truth <= self.bounds[:, 1])).mean()
@@ -64,10 +65,7 @@ def cross_validate_numbers(
     variants = tfidf_variants(texts)
 
     def by_model(fitted: Any, split: Split) -> NDArray:
-        predicted = fitted.trained_.labels.values(
-            fitted.trained_.outputs(fitted.encode(texts[split[1]]).matrix)
-        )
-        return predicted[:, None] + np.r_[0, fitted.trained_.labels.margins(LEVEL)]
+        return fitted.trained_.labels.with_bounds(fitted.trained_.logits(fitted.encode(texts[split[1]])))
 
     def by_baseline(split: Split) -> NDArray:
         return tuned_ridge(variants, values, *split)[:, None]

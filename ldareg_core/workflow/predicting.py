@@ -21,7 +21,6 @@ from ldareg_core.text.measurements import Measurements
 if TYPE_CHECKING:
     from ldareg_core.supervised import LDARegEstimator
 
-LEVEL = 0.9  # of a number's interval
 NO_TEXT, NO_KNOWN_WORD = "no text", "no known word"
 _ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000
 
@@ -40,7 +39,7 @@ def predict_table(
         predictor, matrix = model.trained_, model.encode(texts).matrix
     coding, outputs, is_known = predictor.labels, predictor.outputs(matrix), predictor.features.knows(matrix)
     if isinstance(coding, Measurements):
-        numbers = coding.values(outputs)[:, None] + np.r_[0, coding.margins(LEVEL)]
+        numbers = coding.with_bounds(outputs)
         is_given = is_known[:, None] & np.isfinite(numbers)
         table = pd.DataFrame(np.where(is_given, numbers, np.nan), columns=["label", "low", "high"])
     else:

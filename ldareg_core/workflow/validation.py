@@ -25,6 +25,7 @@ class Validation(Comparison):
     coding: Labels
     probabilities: dict[str, NDArray]  # rows × classes, as are `truth` and the next
     chosen: dict[str, NDArray]
+    is_learned: NDArray[np.bool_]  # the classes of which every fold had an example to learn from
 
     measure: ClassVar[str] = "AUC"
 
@@ -62,8 +63,10 @@ class Validation(Comparison):
         return float(levels[best] + (levels[best - 1] if best else 0)) / 2, precision[best], recall[best]
 
     def _resample(self) -> pd.DataFrame:
-        outputs = {name: self.coding.outputs(each) for name, each in self.probabilities.items()}
-        return resampled_auc(self.coding.outputs(self.truth), outputs, self.units)
+        # Another class's probabilities would differ by fold, and so say which fold holds its texts.
+        columns = [1] if self.coding.is_binary else self.is_learned | ~self.is_learned.any()
+        outputs = {name: each[:, columns] for name, each in self.probabilities.items()}
+        return resampled_auc(self.truth[:, columns], outputs, self.units)
 
 
 def cross_validate(
@@ -102,4 +105,5 @@ def cross_validate(
         coding,
         {name: np.vstack([part.probabilities for part in each]) for name, each in parts.items()},
         {name: np.vstack([coding.choose(*part) for part in each]) for name, each in parts.items()},
+        np.all([truth[train].any(axis=0) for train, _ in splits], axis=0),
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.text.documents import EventSequence
-from ldareg_core.text.measurements import Measurements
+from ldareg_core.text.measurements import LEVEL, Measurements
 from ldareg_core.text.phrases import START
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer, first_texts
@@ -79,10 +79,9 @@ class PredictionExplorer(Explorer):
         return markup.columns(left + self._highlights(sample, table), right)
 
     def _number(self, sample: Any) -> str:
-        trained = self._classifier.trained_
-        [value] = self._coding.values(trained.logits(self._classifier.encode([sample])))
-        low, high = value + self._coding.margins(0.9)
-        interval = f"90% interval: {self._rounded(low)} to {self._rounded(high)}"
+        outputs = self._classifier.trained_.logits(self._classifier.encode([sample]))
+        [(value, low, high)] = self._coding.with_bounds(outputs)
+        interval = f"{LEVEL:.0%} interval: {self._rounded(low)} to {self._rounded(high)}"
         return markup.heading(f"Predicted: {self._rounded(value)}") + markup.note(interval) * bool(
             np.isfinite(low)
         )
