@@ -309,7 +309,7 @@ def test_calibration_finds_the_minimum_that_scipy_finds(likelihood):
 
     def cost(point):
         loss = targets.loss(base + point[0] * lifts + point[1]).item() * 300 * targets.n_terms
-        return loss + (0.5 * (point[0] - 1) ** 2 + 10 * point[1] ** 2) / 2
+        return loss + (2 * (point[0] - 1) ** 2 + point[1] ** 2) / 2
 
     assert calibrate(lifts, base, targets) == pytest.approx(optimize.minimize(cost, [1, 0]).x, abs=1e-3)
 
