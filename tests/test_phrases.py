@@ -21,7 +21,7 @@ def test_the_rows_are_those_of_a_literal_count(known, new):
     features = fit_features(documents, "tfidf", None, "abc", adds_words=False).with_phrases(documents, 1)
 
     def literal(text):
-        return {" ".join(pair) for pair in pairwise(["^", *text.split()]) if "d" not in pair}
+        return {" ".join(pair) for pair in pairwise(["(start)", *text.split()]) if "d" not in pair}
 
     assert sorted(features.names[3:]) == sorted(set().union(*map(literal, known)))
     expected = [
@@ -71,7 +71,7 @@ def test_a_texts_first_word_can_count(planted):
         for row, each in enumerate(words)
     ]
     model = LDARegClassifier(terms=["phrases"], random_state=0).fit(texts, np.arange(200) % 2)
-    assert model.phrases_[0].idxmax() == "^ how"
+    assert model.phrases_[0].idxmax() == "(start) how"
 
 
 def test_counts_have_no_phrases_and_a_model_that_reads_them_says_so(topics, negated):

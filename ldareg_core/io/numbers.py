@@ -1,6 +1,7 @@
 """Whether a label column holds measurements, such as ratings or ages, or numbers that only name classes."""
 
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +18,6 @@ from ldareg_core.text.tokenizer import Tokenizer
 
 FEW_INTEGERS = 20
 _BLANKS = ("", "-", "--", "–", "—", "?", ".", *MISSING)
-_SPACES = " \u00a0\u202f"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(?![\d{mark}]).*") for mark in ",. "}
 _CODE, _LIST = re.compile(r"0\d+(\.\d*)?"), re.compile(r"\d+(, ?(0|[1-9]\d*))+")
@@ -63,7 +63,7 @@ def read_measurements(
 
 def _parse(cells: list[str]) -> dict[str, float]:
     """The cells that are numbers, under the decimal mark that most of them use."""
-    plain = [re.sub(f"[{_SPACES}]", " ", cell).replace("−", "-") for cell in cells]
+    plain = [unicodedata.normalize("NFKC", cell).replace("−", "-") for cell in cells]
     plain = [re.sub(r"^([-+]?)[$€£¥] ?| ?[%$€£¥]$", r"\1", each.strip()) for each in plain]
     n_commas = sum("," in each and not _GROUPED[","].fullmatch(each) for each in plain)
     n_points = sum("." in each and "," not in each for each in plain)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ldareg_core.text.documents import Documents, count_matrix
 
-START = "^"  # how a text's start is spelled, as in "^ how"
+START = "(start)"  # as in the phrase "(start) how"
 MAX_PHRASES, _MAX_WEIGHTS = 100_000, 1_000_000  # a model has a weight for each phrase and output
 _SHIFT = 32  # a phrase's key is (first word's column + 1) << _SHIFT | second word's column
 

@@ -110,9 +110,7 @@ def stream_predictions(
     """At least one table, even for a file with no rows."""
     prior = getattr(model, "prior_fit_", None)
     if n_topics and prior is not None and not prior.trusts_corpus:
-        warnings.warn(
-            "This model hardly uses its topics, so they say little about its predictions.", stacklevel=2
-        )
+        warnings.warn("The labels showed no clear link to the topics, so these say little.", stacklevel=2)
     notes = Counter[str]()
     for batch in _batches(_rows(source, text, id, reading)):
         texts = [row[0] for row in batch]

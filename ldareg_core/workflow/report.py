@@ -32,7 +32,7 @@ def write_report(outcome: Outcome, folder: Path) -> Path:
         parts += [f"<h2>The topics behind {subject}</h2>", _table(topics.reset_index())]
     else:
         parts.append(
-            "<p>The model makes little or no use of topics, so the explanations rest on single words.</p>"
+            "<p>The labels show no clear link to the topics. Trust the words below more than the topics.</p>"
         )
     parts.append("<h2>Some predictions, explained</h2>")
     parts += [
