@@ -1,6 +1,8 @@
 """The default's fit on 1,000 labels, with topics at hand, against TF-IDF + LogisticRegressionCV in turn.
 
 python benchmarks/fit.py [TASK or TABLE ...]
+
+Both get one thread.
 """
 
 import argparse
@@ -8,11 +10,13 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import torch
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from tables import read_task
-from timing import median_seconds, report
+from threadpoolctl import threadpool_limits
+from timing import median_seconds, report, timed
 
 from ldareg_core import LDARegClassifier
 from ldareg_core.evaluation.baselines import tfidf_vectorizer
@@ -29,7 +33,7 @@ def measure(name):
         indicator = task.coding.indicator(labels)
         linear, labels = OneVsRestClassifier(linear), indicator[:, indicator.sum(axis=0) >= 5]
     with warnings.catch_warnings(action="ignore"):
-        theirs = median_seconds(partial(make_pipeline(tfidf_vectorizer(), linear).fit, draw.texts, labels), 1)
+        theirs = timed(make_pipeline(tfidf_vectorizer(), linear).fit, draw.texts, labels)[1]
     return {
         "task": task.name,
         "labels": len(ours.classes_),
@@ -42,4 +46,6 @@ def measure(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=["polarity", "20news", "ohsumed"])
-    report([measure(name) for name in parser.parse_args().tasks])
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        report([measure(name) for name in parser.parse_args().tasks])

@@ -24,6 +24,7 @@ _RATE_TRUST = 0.7  # of the classes' log frequencies, which a few labels estimat
 _WEAKEST = 1e-3  # strength; with no prior at all, the weights would grow without end
 # From this many labels on, held-out ones can tell whether the evidence has overrated the corpus.
 _MANY_LABELS, _CORPUS_DISCOUNTS = 2000, (4.0, 16.0, 64.0)
+_TIE = 1.0075  # in loss. A tie goes against the corpus, since the model has more labels than a fold.
 
 
 class Solution(NamedTuple):
@@ -49,10 +50,11 @@ def solve(job: Job, terms: Mapping[str, NDArray], strength: float) -> Fitted:
     like = torch.empty(0, dtype=torch.float32, device=job.device)
     problem = Problem(blocks, targets, splits, job.held_out(), max(strength, _WEAKEST), like)
     best = problem.solution(variances)
+    lowest = best.held_out_loss
     for discount in _CORPUS_DISCOUNTS if terms and splits and len(targets) >= _MANY_LABELS else ():
-        if not (other := problem.solution(variances.discounted(discount))).held_out_loss < best.held_out_loss:
+        if not (other := problem.solution(variances.discounted(discount))).held_out_loss < lowest * _TIE:
             break
-        best = other
+        best, lowest = other, min(lowest, other.held_out_loss)
 
     first = SparseLinear(matrix.shape[1], len(best.bias))
     weight = np.zeros(first.weight.shape, np.float32)
