@@ -20,8 +20,8 @@ def unpacked(parts: dict[str, NDArray]) -> dict[str, NDArray]:
         elif form == "floors":
             is_above = np.unpackbits(parts[f"{name}:mask"], count=len(part) * int(parts[f"{name}:width"][0]))
             arrays[name] = part[:, None].repeat(parts[f"{name}:width"][0], axis=1)
-            arrays[name].ravel()[is_above.view(bool)] = parts[f"{name}:above"]
-        elif form not in ("mask", "width", "above"):
+            arrays[name].ravel()[is_above.view(bool)] = parts[f"{name}:levels"][parts[f"{name}:above"]]
+        elif form not in ("mask", "width", "levels", "above"):
             arrays[full_name] = part
     return arrays
 
@@ -33,7 +33,11 @@ def _parts(array: NDArray) -> dict[str, NDArray]:
     floors = array.min(axis=1)
     if (is_above := array != floors[:, None]).mean() < 0.5:
         mask, width = np.packbits(is_above), np.array(array.shape[1:])
-        return {":floors": floors, ":mask": mask, ":width": width, ":above": array[is_above]}
+        levels, above = np.unique(
+            array[is_above], return_inverse=True
+        )  # they come from counts, so they repeat
+        above = above.astype(np.min_scalar_type(len(levels)))
+        return {":floors": floors, ":mask": mask, ":width": width, ":levels": levels, ":above": above}
     with np.errstate(over="ignore"):
         half = array.astype(np.float16)
     return {":half": half} if array.dtype == np.float32 and np.array_equal(half, array) else {"": array}
