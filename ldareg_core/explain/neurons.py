@@ -144,7 +144,7 @@ class Neurons:
         shares = mixtures[:, top].sum(axis=2)  # (texts, neurons)
         exciting = np.argsort(-self.excitation(texts), axis=0)[:n_texts].T
         lifts = shares[exciting].mean(axis=1) / shares.mean(axis=0)  # (whose texts, whose topics)
-        others = (lifts.sum(axis=0) - lifts.diagonal()) / max(len(lifts) - 1, 1)
+        others = (lifts.sum(axis=0) - lifts.diagonal()) / (len(lifts) - 1 or np.nan)
         return pd.DataFrame(
             {"own texts": lifts.diagonal(), "other neurons": others}, index=self.profiles.index
         )
