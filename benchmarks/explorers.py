@@ -23,18 +23,27 @@ def main():
     plans = {
         TopicExplorer: (
             (clf, texts),
-            {"topic": range(1, 275, 20), "relevance": [0, 1], "search": ["orbit", "gun"], "name": ["Guns"]},
+            {
+                "topic": range(1, 275, 20),
+                "relevance": [0, 1],
+                "search": ["orbit", "gun control"],
+                "name": ["Guns"],
+            },
         ),
         NeuronExplorer: ((clf, texts), {"neuron": range(1, 128, 10), "n_clusters": [2, 10, 20]}),
-        PredictionExplorer: ((clf, texts, labels), {"text": texts[:50], "label": [3, 7]}),
+        PredictionExplorer: (
+            (clf, texts, labels),
+            {"text": [*texts[:50], max(texts, key=len)], "label": [3, 7]},
+        ),
         ResultExplorer: (
             ("outputs/reference/01_few_labels",),
             {"y": ["log_loss", "auc"], "x": ["task", "labels"]},
         ),
     }
-    rows = []
-    for kind, (arguments, changes) in plans.items():
+    rows, still_open = [], []  # a new name redraws all explorers
+    for kind, (arguments, changes) in reversed(plans.items()):
         explorer, opening = timed(kind, *arguments)
+        still_open.append(explorer)
         reactions = pd.Series(
             [
                 timed(setattr, getattr(explorer, name), "value", value)[1]

@@ -27,14 +27,15 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
     It takes texts, token lists, `EventSequence`s or a count matrix over `topics.vocabulary`. A text has one
     label, or several. A setting that is left at None is chosen by the prior.
 
-    The default is that layer alone, with a neuron per output. It is solved for and not trained in epochs, so
-    `hidden_size`, `update`, `patience` and the settings from `learning_rate` to `max_epochs` do not apply.
+    In the default model each neuron stands for one topic. It is solved for and not trained in epochs, so
+    `update`, `patience` and the settings from `learning_rate` to `max_epochs` do not apply.
 
     Args:
         topics: from `fit_topics`. Only "l1", "l2", `terms=()` and `terms=["phrases"]` can do without.
         prior: what the first layer's weights are expected to be like. "correlated" gives like words like
             weights; "paper" is LDA-Reg as published; "l1" and "l2" use no corpus. Or your own `Prior`.
-        network: "mlp" or "lstm", with `n_layers` (1 or 2) of `hidden_size` units.
+        network: "mlp" or "lstm", with `n_layers` (1 or 2) of `hidden_size` units. The default has at most
+            that many topic neurons, and one more per output for the remainder. Its second layer has themes.
         max_steps: the LSTM's length. A longer text puts neighbouring words into one step.
         vocabulary: the only words to read. By default, those of the topics and of the training texts.
         weighting: what a word's count becomes: "tfidf" (as "correlated" has it), "counts" or "binary".
@@ -42,6 +43,7 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
             (1e-3), and a multiple of the learned strength for "correlated" (1).
         terms: what "correlated" uses beside each word's own weight: "topics", "vectors", "phrases", and the
             names that you gave to `Topics.with_knowledge`. By default, all.
+        without_topics: ids or names of topics to switch off. The model then never reads their words.
         alpha, em_interval, warmup_epochs: the paper's α (1), I_EM (1) and E (0). See `PaperPrior`.
         update: "sparse", or "dense" for the timing study. The results are equal.
         weight_decay: on all parameters but the first layer's weights.
@@ -52,12 +54,13 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
     Attributes:
         classes_, vocabulary_: the columns of the probabilities, and the words that the first layer reads.
         network_: the torch module. `coef_` is its first layer, W, with a row per neuron and a column per
-            word. `phrases_` has the phrases' weights, with a column per neuron.
+            word.
+        weights_: the default model multiplied out: a row per word and phrase, and a column per label.
         history_, best_epoch_: the losses and the prior's progress by epoch, and the epoch that was kept.
             For the default, an epoch is one of the solver's steps.
         coverage_: how much of the training texts' vocabulary the corpus has.
         learned_: what the prior has learned, by name. `theta_` is each neuron's mixture of topics under
-            "paper", and `loadings_` its weights on the knowledge under "correlated".
+            "paper", and `loadings_` the weights on the knowledge under "correlated".
         prior_fit_: how far "correlated" trusts each kind of knowledge.
         thresholds_: the probability above which `predict` gives each label: for multi-label targets, or
             after `set_threshold`.
@@ -87,7 +90,7 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
 
         With one label per text, one class has a threshold, and the likeliest other one is given below it.
         """
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "trained_")
         if not 0 <= threshold <= 1:
             raise ValueError(f"A threshold lies between 0 and 1, got {threshold!r}.")
         labels = self.trained_.labels
@@ -99,7 +102,7 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy; for multi-label targets, the share of samples with exactly the right labels."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "trained_")
         labels = self.trained_.labels
         if labels.form != "collections":
             return super().score(X, labels.indicator(y) if labels.is_multilabel else y, sample_weight)

@@ -99,7 +99,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--corpus-encoding", metavar="ENCODING", help="default: that of the table")
     add("--corpus-lines", action=argparse.BooleanOptionalAction, help="each line is a document")
     add("--max-documents", metavar="N", type=_count, help="read only the first N")
-    add("--n-topics", metavar="K", type=_count, help="default: chains of 25, 50 and 200")
+    add("--n-topics", metavar="K", type=_count, help="default: a tree of 25, 50 and 200")
     add("--max-words", metavar="N", type=_count, help="default: 30000")
 
     group = parser.add_argument_group("the model")
@@ -109,6 +109,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--positive", metavar="LABEL", help="the label of that threshold; default: the rarer of two")
     add("--balanced", dest="class_weight", action="store_const", const="balanced", help="favour rare labels")
+    add("--without-topic", metavar="ID", dest="without_topics", action="append", help="ignore its words")
     add("--folds", metavar="N", type=_count, help="default: 5, or 3 from 5,000 labels on; 0 for none")
     add("--prior", choices=["correlated", "paper", "l1", "l2"])
     add("--network", choices=["mlp", "lstm"])
@@ -121,9 +122,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=_path)
     add("--output", metavar="CSV", type=_path, help="in place of standard output")
-    add(
-        "--top-topics", metavar="N", type=_count, default=0, help="add the topics that most support the label"
-    )
+    add("--top-topics", metavar="N", type=_count, default=0, help="add a reason, and the label's top topics")
     add("--device", help="auto, cpu or cuda")
     _table(parser)
 

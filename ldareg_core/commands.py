@@ -81,7 +81,7 @@ def fit(arguments: Namespace) -> None:
         n_folds=arguments.folds,
         topic_options=_given(arguments, "n_topics", "max_words"),
         random_state=arguments.seed,
-        **_given(arguments, "prior", "network", "hidden_size", "class_weight", "device"),
+        **_given(arguments, "prior", "network", "hidden_size", "class_weight", "without_topics", "device"),
     )
     outcome.classifier.save(output)
     folder = arguments.report or unused_folder(output.with_name(f"{output.stem}-report"))

@@ -13,13 +13,15 @@ class NetworkEstimator(BaseEstimator):
     """One with the settings `topics`, `device` and `random_state`, and a `network_` once it is fitted."""
 
     topics: Any
-    network_: Any
 
     def set_params(self, **settings: Any) -> Self:
         """A new `device` also moves a fitted network there."""
-        if "device" in settings and hasattr(self, "network_"):
-            self.network_.to(resolve_device(settings["device"]))
+        if "device" in settings and (network := self._predicting_network()) is not None:
+            network.to(resolve_device(settings["device"]))
         return super().set_params(**settings)
+
+    def _predicting_network(self) -> Any:
+        return getattr(self, "network_", None)
 
     def _check_topics(self) -> None:
         if not isinstance(self.topics, Topics):

@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 import pandas as pd
@@ -16,14 +17,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ldareg_core.checks import check_choice, check_integer, check_number, make_rng
 from ldareg_core.estimators import NetworkEstimator
-from ldareg_core.explain.contributions import explain
+from ldareg_core.explain.contributions import classes_to_explain, explain
 from ldareg_core.explain.neurons import Neurons
+from ldareg_core.explain.reasons import reasons
 from ldareg_core.memory import check_memory
 from ldareg_core.nn.devices import plain_torch, resolve_device
 from ldareg_core.nn.fitting import Data, Job, Split
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.likelihoods import Likelihood, Targets
-from ldareg_core.nn.networks import NETWORKS, Architecture
+from ldareg_core.nn.networks import NETWORKS, Architecture, Linear, Network
 from ldareg_core.nn.stopping import Fitted
 from ldareg_core.priors import PRIORS, Prior
 from ldareg_core.storage import Arrays, StrPath, write_model
@@ -52,6 +54,10 @@ _PRIOR_SETTINGS = (
 )
 
 
+# For each model, the explorers that show it. They are kept here so that the model can be copied and pickled.
+NAME_WATCHERS: WeakKeyDictionary[Any, WeakSet[Any]] = WeakKeyDictionary()
+
+
 class Plan(NamedTuple):
     """A fit that is ready to run, as `finish(prior.train(job))`."""
 
@@ -75,6 +81,7 @@ class LDARegEstimator(NetworkEstimator):
     weighting: str | None = None
     strength: float | None = None
     terms: Collection[str] | None = None
+    without_topics: Collection[int | str] = ()
     alpha: float | None = None
     em_interval: int | None = None
     warmup_epochs: int | None = None
@@ -138,7 +145,10 @@ class LDARegEstimator(NetworkEstimator):
                 "The training texts share no word with the topics' corpus. Is the tokenizer the same?"
             )
         topics, features = self._fit_features(documents, prior.weighting)
-        if documents.is_text and prior.reads_phrases(self.network, self.n_layers):
+        switched_off = [] if topics is None else topics.ids(self.without_topics)
+        if topics is not None and switched_off:
+            features = replace(features, ignored=topics.words_of(switched_off))
+        if documents.is_text and prior.reads_phrases(self.network):
             features = features.with_phrases(documents, labels.outputs(indicator).shape[1])
         data = samples, targets = self._encode(documents, features, labels, indicator, sample_weight)
         validation, splits = None, []
@@ -171,7 +181,7 @@ class LDARegEstimator(NetworkEstimator):
 
         def finish(fitted: Fitted) -> "LDARegEstimator":
             tokenizer = Tokenizer() if topics is None else topics.tokenizer
-            trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage)
+            trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage, switched_off)
             return self._adopt(self._completed(trained, job))
 
         return Plan(prior, job, finish)
@@ -179,47 +189,56 @@ class LDARegEstimator(NetworkEstimator):
     def explain(
         self, X: Any, *, label: Any = None, n_topics: int | None = 5, n_words: int | None = 5
     ) -> pd.DataFrame:
-        """Signed contributions to a logit: a row per document, term and word.
+        """What each word adds to a label's score: a row per document, term and word.
 
-        The terms are the `n_topics` weightiest topics (near-duplicates grouped), "other topics",
-        "absent topics", "vectors", "phrases" and the "residual", R. Each lists its `n_words` weightiest
-        words, and the others as one row; None lists all. A document's rows add up to its logit less the
-        empty text's.
+        The terms are the `n_topics` weightiest topics, the "other topics", and the "residual": filler and
+        words that the corpus lacks. Each lists its `n_words` weightiest words, and the others as one row;
+        None lists all. A document's rows add up to its score less the empty text's.
 
-        The logit is `label`'s. By default that is the likeliest label or, of two classes, `classes_[1]`.
-        A regressor's logit is its prediction.
+        The score is the logit of `label`. By default that is the predicted label or, of two classes,
+        `classes_[1]`. A regressor's score is its prediction.
         """
+        samples, trained = self.encode(X), self.trained_
+        label = trained.labels.classes[1] if label is None and trained.labels.is_binary else label
+        return explain(trained, samples, classes_to_explain(trained, samples, label), n_topics, n_words)
+
+    def reasons(self, X: Any, *, label: Any = None) -> list[str]:
+        """For each text, a sentence with the prediction and the main words for and against it."""
         samples = self.encode(X)
-        return explain(self.trained_, samples, label, n_topics, n_words)
+        classes = classes_to_explain(self.trained_, samples, label)
+        return [each.spelled() for each in reasons(self.trained_, samples, classes)]
 
     def neurons(self) -> Neurons:
         """The first layer's neurons, described by topics as in the paper's §7.6."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "trained_")
         return Neurons(self.trained_, self.encode)
 
     def rename_topics(self, names: Mapping[int, str]) -> Self:
         """Name topics by id. The names appear in every table, and are saved with the model."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "trained_")
         is_current = self.topics is self.trained_.topics
         self.trained_ = self.trained_.with_topic_names(names)
         if is_current:
             self.topics = self.trained_.topics
+        for watcher in list(NAME_WATCHERS.get(self, ())):
+            watcher.names_changed()
         return self
 
     def encode(self, X: Any) -> Samples:
         """The sparse rows that the network reads."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "trained_")
         trained = self.trained_
         return _samples(self._read(X, trained.topics, trained.tokenizer, trained.features), trained.features)
 
     def save(self, path: StrPath) -> None:
         """Write the model, with its topics, to one file that `ldareg_core.load` reads."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "trained_")
         settings = self._settings_to_save()
         settings["prior"] = (
             self.prior if isinstance(self.prior, str) else repr(self.prior)
         )  # code is not saved
         settings["vocabulary"] = None if self.vocabulary is None else self.vocabulary_
+        settings["without_topics"] = self.trained_.switched_off
         settings["terms"] = self.terms if isinstance(self.terms, str | None) else list(self.terms)
         columns = {name: getattr(self, name) for name in _COLUMN_ATTRIBUTES if hasattr(self, name)}
         description, arrays = self.trained_.to_state()
@@ -232,20 +251,28 @@ class LDARegEstimator(NetworkEstimator):
         model = cls(trained.topics, **description["settings"])
         if isinstance(model.terms, list):
             model.terms = tuple(model.terms)
+        model.without_topics = tuple(model.without_topics)
         for name, value in description["columns"].items():
             if name in _COLUMN_ATTRIBUTES:
                 setattr(model, name, np.array(value, dtype=object) if isinstance(value, list) else value)
         return model._adopt(trained)
 
     @property
+    def network_(self) -> Network:
+        return self.trained_.network
+
+    @property
     def coef_(self) -> NDArray[np.float32]:
         return self.network_.first.weight.detach().cpu().numpy()[: len(self.vocabulary_)].T
 
     @property
-    def phrases_(self) -> pd.DataFrame:
-        weights, n_words = self.network_.first.weight.detach().cpu().numpy(), len(self.vocabulary_)
-        phrases = pd.Index(self.trained_.features.names[n_words:], name="phrase")
-        return pd.DataFrame(weights[n_words:], phrases).rename_axis(columns="neuron")
+    def weights_(self) -> pd.DataFrame:
+        network, labels = self.trained_.fitted.network, self.trained_.labels
+        if not isinstance(network, Linear):
+            raise AttributeError("Only the default model has one weight for each word and label.")
+        weights = network.first.weight.detach().cpu().numpy() @ labels.directions().T
+        table = pd.DataFrame(weights, pd.Index(self.trained_.features.names, name="word"), labels.classes)
+        return table.drop(list(self.trained_.features.ignored))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -259,6 +286,9 @@ class LDARegEstimator(NetworkEstimator):
         check_choice("update", self.update, ("sparse", "dense"))
         if self.topics is not None:
             self._check_topics()
+            self.topics.ids(self.without_topics)
+        elif not has_topics and (np.isscalar(self.without_topics) or len(self.without_topics)):
+            raise ValueError("without_topics needs topics.")
         prior = self.chosen_prior()
         prior.check(has_topics or self.topics is not None)
         check_choice("weighting", prior.weighting, WEIGHTINGS)
@@ -278,7 +308,7 @@ class LDARegEstimator(NetworkEstimator):
 
     def check_size(self, n_features: int, n_samples: int, n_outputs: int) -> None:
         """Refuse what would not fit: the folds' weights with their moments, the logits, Ψ and XΨ."""
-        is_solved = self.chosen_prior().is_solved(self.network, self.n_layers)
+        is_solved = self.chosen_prior().is_solved(self.network)
         size, is_lstm = n_outputs if is_solved else self.hidden_size, self.network == "lstm"
         n_weights = (
             size * (1 + 3 * is_lstm) * (n_features + size * (self.n_layers - 1 + is_lstm)) + size * n_outputs
@@ -307,6 +337,9 @@ class LDARegEstimator(NetworkEstimator):
             if hasattr(prior, name) and getattr(self, name) is not None:
                 setattr(prior, name, getattr(self, name))
         return prior
+
+    def _predicting_network(self) -> Any:
+        return self.trained_.fitted.network if hasattr(self, "trained_") else None
 
     def _coding(self, y: Any, sample_weight: Any) -> Labels:
         raise NotImplementedError
@@ -399,8 +432,7 @@ class LDARegEstimator(NetworkEstimator):
     def _adopt(self, trained: Trained) -> Self:
         self.trained_, fitted = trained, trained.fitted
         self.vocabulary_, self.coverage_ = trained.features.vocabulary, trained.coverage
-        self.network_ = fitted.network
-        self.network_.zero_grad()
+        fitted.network.zero_grad()
         self.history_, self.best_epoch_ = pd.DataFrame(fitted.history), fitted.best_epoch
         self.learned_, self.prior_fit_ = fitted.learned, fitted.variances
         self.theta_, self.loadings_ = fitted.learned.get("theta"), fitted.learned.get("loadings")

@@ -1,6 +1,6 @@
 """Everything that a classifier or regressor has learned, and how it is laid out in a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -11,18 +11,20 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ldareg_core.nn.inputs import Bags, Samples
-from ldareg_core.nn.networks import Architecture
+from ldareg_core.membership import Membership, filler_words
+from ldareg_core.nn.devices import plain_torch
+from ldareg_core.nn.inputs import Samples
+from ldareg_core.nn.networks import Architecture, Factored, Linear, Network
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.stopping import Fitted
 from ldareg_core.nn.training import predict_logits
 from ldareg_core.predictor import Predictor, saved_coding
-from ldareg_core.priors.evidence import OWN_BLOCKS, PriorFit
+from ldareg_core.priors.evidence import PriorFit
 from ldareg_core.storage import Arrays, nest, unnest
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer
-from ldareg_core.topics.knowledge import basis_terms, padded, regress_on_topics
 from ldareg_core.topics.model import Topics
 from ldareg_core.topics.quality import Coverage
+from ldareg_core.topics.split import Layer, gather_by_parent, split_by_topic
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Trained(Predictor):
     topics: Topics | None  # whose tokenizer is the model's
     fitted: Fitted
     coverage: Coverage | None
+    switched_off: Sequence[int] = ()  # topics
 
     def outputs(self, matrix: sparse.csr_array) -> NDArray[np.float64]:
         return self.logits(Samples(matrix, self.features.n_steps or 1))
@@ -37,46 +40,59 @@ class Trained(Predictor):
     def logits(self, samples: Samples) -> NDArray[np.float64]:
         return predict_logits(self.fitted.network, samples).numpy()
 
-    @torch.no_grad()
-    def pre_activations(self, samples: Samples) -> torch.Tensor:
-        first = self.fitted.network.first
-        return first(Bags.from_matrix(samples.matrix, first.weight))
+    @cached_property
+    def is_filler(self) -> NDArray[np.bool_]:
+        return filler_words(self.features, self.topics)
+
+    @property
+    def level(self) -> NDArray[np.int64]:
+        """The topics in which this model speaks. Each has room for two neurons, on average."""
+        assert self.topics is not None
+        return self.topics.tree.level_for(self.fitted.network.architecture.hidden_size // 2)
 
     @cached_property
-    def terms(self) -> dict[str, tuple[NDArray, NDArray]]:
-        """Each block of Ψ, J×D, with its block of A, I×D. Only the correlated prior has any.
-
-        A last row of zeros stands for all phrases.
-        Topics and vectors overlap, and training credits the overlap to either. Here it goes to the topics,
-        which can be read, so "vectors" is what they add beyond them. AΨᵀ is unchanged.
-        """
-        if self.topics is None or self.fitted.variances is None:
-            return {}
-        names = [name for name in self.fitted.variances.shares if name not in OWN_BLOCKS]
-        blocks = padded(basis_terms(self.topics, names), len(self.features.vocabulary) + 1)
-        ends = np.cumsum([block.shape[1] for block in blocks.values()], dtype=int)
-        loadings = np.split(self.fitted.learned["loadings"], ends, axis=1)
-        terms = {name: (block, part) for (name, block), part in zip(blocks.items(), loadings, strict=False)}
-        if {"topics", "vectors"} <= set(terms):
-            (topics, of_topics), (vectors, of_vectors) = terms["topics"], terms["vectors"]
-            overlap = regress_on_topics(vectors, topics, self.topics)
-            terms["topics"] = topics, of_topics + of_vectors @ overlap.T
-            terms["vectors"] = vectors - topics @ overlap, of_vectors
-        return terms
+    def membership(self) -> Membership | None:
+        """For explanations: the topics of `level`, and the finer ones that have been given a name."""
+        if self.topics is None:
+            return None
+        depths, names = self.topics.tree.depths, self.topics.names
+        finer = [topic for topic, name in enumerate(names) if name and depths[topic] > depths[self.level[0]]]
+        return Membership(self.features, self.topics, self.level, self.switched_off, finer)
 
     @cached_property
-    def residual(self) -> NDArray:
-        """Rᵀ, with a row per word and then per phrase."""
-        weights = self.fitted.network.first.weight.detach().cpu().numpy().copy()
-        for basis, loadings in self.terms.values():
-            weights[: len(basis) - 1] -= basis[:-1] @ loadings.T
-        return weights
+    def layers(self) -> list[Layer]:
+        """A linear model's topic neurons, and perhaps those of the level above. None for other networks."""
+        network, features = self.fitted.network, self.features
+        if self.topics is None or not isinstance(network, Linear):
+            return []
+        weight = network.first.weight.detach().cpu().numpy().copy()
+        weight[[features.index[word] for word in features.ignored]] = 0
+        membership = Membership(features, self.topics, self.level, self.switched_off)
+        rates, values = (np.pad(each, (0, len(features.phrases))) for each in features.usage)
+        shares, size = membership.of(np.arange(len(weight))), network.architecture.hidden_size
+        first = split_by_topic(weight, shares, membership.topics, rates, values, size)
+        if network.architecture.n_layers == 1:
+            return [first]
+        return [first, gather_by_parent(first, self.topics.tree.parents)]
+
+    @property
+    def network(self) -> Network:
+        """With its hidden layers. Multiplied out, they are `fitted.network`, which predicts sooner."""
+        bias = self.fitted.network.first.bias
+        return self._factored.to(bias.device) if self.layers else self.fitted.network
+
+    @cached_property
+    @plain_torch()
+    def _factored(self) -> Network:
+        weights = [*(layer.weight for layer in self.layers), self.layers[-1].head]
+        return Factored(weights, self.fitted.network.first.bias)
 
     def with_topic_names(self, names: Mapping[int, str]) -> "Trained":
         if self.topics is None:
             raise ValueError("This classifier has no topics.")
         renamed = replace(self, topics=self.topics.rename(names))
-        vars(renamed).update(vars(self) | vars(renamed))  # keeps the terms and the residual
+        vars(renamed).update(vars(self) | vars(renamed))  # keeps the layers
+        vars(renamed).pop("membership", None)
         return renamed
 
     def __getstate__(self) -> dict[str, Any]:
@@ -93,7 +109,9 @@ class Trained(Predictor):
                 "vocabulary": features.vocabulary,
                 "weighting": features.weighting,
                 "n_steps": features.n_steps,
+                "ignored": features.ignored,
             },
+            "switched_off": self.switched_off,
             "labels": vars(self.labels) | {"classes": classes.tolist(), "dtype": classes.dtype.str},
             "architecture": asdict(fitted.network.architecture),
             "history": fitted.history,
@@ -127,6 +145,5 @@ class Trained(Predictor):
             )
         topics = topics and Topics.from_state(topics, unnest("topics", arrays), tokenizer)
         tokenizer = Tokenizer(**description["tokenizer"]) if topics is None else topics.tokenizer
-        return cls(
-            *saved_coding(description, arrays), tokenizer, topics, fitted, coverage and Coverage(**coverage)
-        )
+        coverage, switched_off = coverage and Coverage(**coverage), description["switched_off"]
+        return cls(*saved_coding(description, arrays), tokenizer, topics, fitted, coverage, switched_off)

@@ -19,6 +19,7 @@ from ldareg_core import (
 )
 from ldareg_core.explain.discovery import Discovery
 from ldareg_core.nn import training
+from ldareg_core.priors import CorrelatedPrior
 from ldareg_core.priors.grid import train_together
 from ldareg_core.running import trials
 from ldareg_core.studies.paper import comparison
@@ -96,7 +97,7 @@ def test_neurons_and_explorers(topics, data, settings):
     expected = results(model.neurons())
     assert_allclose(results(model.set_params(device=DEVICE).neurons()), expected, atol=1e-3)
     assert "neuron" in NeuronExplorer(model, texts).page.value
-    assert "Probabilities" in PredictionExplorer(model, texts).page.value
+    assert "The chance of each label" in PredictionExplorer(model, texts).page.value
 
 
 @pytest.mark.parametrize("network", ["unrolled", "dnn-3l"])
@@ -199,8 +200,13 @@ def test_no_step_waits_for_the_device(topics, data, monkeypatch, prior, network)
         seen = []
         monkeypatch.setattr(training.Trainer, "run_epoch", spy)
         settings = SMALL | {"batch_size": batch_size, "early_stopping": False, "device": DEVICE}
-        settings["n_layers"] = 1 + ((prior, network) == ("correlated", "mlp"))  # one is solved for
-        LDARegClassifier(topics, prior=prior, network=network, **settings).fit(*data)
+        is_solved = (prior, network) == ("correlated", "mlp")  # but under a subclass, it is trained
+        LDARegClassifier(
+            topics,
+            prior=type("Trained", (CorrelatedPrior,), {})() if is_solved else prior,
+            network=network,
+            **settings,
+        ).fit(*data)
         return seen[-1]
 
     run_epoch = training.Trainer.run_epoch

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,8 @@ CELLS = [
     "PredictionExplorer(clf, texts, labels)",
     "ResultExplorer('results.csv')",
     "DiscoveryExplorer(load('student'))",
+    "PredictionExplorer(load('several'), texts, [{f'a{n // 2}', f'b{n % 2}'} for n in labels[:-9]] + [None] * 9)",
+    "NeuronExplorer(load('several'), texts)",
 ]
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 
@@ -74,6 +77,10 @@ def lab(planted, topics, tmp_path_factory):
     LDARegClassifier(topics, hidden_size=24, max_epochs=10, random_state=0).fit(texts, labels).save(
         folder / "model"
     )
+    several = [{f"a{n // 2}", f"b{n % 2}"} for n in labels]
+    LDARegClassifier(topics, random_state=0).fit(texts, several).save(folder / "several")
+    texts, labels = planted.sample(80, seed=3, purity=1)
+    labels[:10] = (labels[:10] + 1) % 4
     DistilledLDA(topics, network="dnn-3l", max_epochs=3, random_state=0).fit(texts).save(folder / "student")
     (folder / "texts.json").write_text(json.dumps([[f"{text} {NASTY}" for text in texts], labels.tolist()]))
     pd.DataFrame({"method": list("aabb"), "task": list("cdcd"), "auc": [0.6, 0.7, 0.8, 0.9]}).to_csv(
@@ -83,7 +90,7 @@ def lab(planted, topics, tmp_path_factory):
     try:
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(
-                viewport={"width": 1300, "height": 5000}
+                viewport={"width": 1300, "height": 8000}
             )
             page.set_default_timeout(30_000)
             expect.set_options(timeout=30_000)
@@ -95,42 +102,73 @@ def lab(planted, topics, tmp_path_factory):
         server.wait(30)
 
 
-def test_topics_can_be_searched_and_renamed(lab):
-    explorer = lab[1][0]
-    explorer.get_by_label("Find").fill("w305")
-    expect(explorer).to_contain_text("Topics of “w305”")
-    explorer.get_by_label("Name").fill(f"Fourth {NASTY}")
+def test_topics_can_be_searched_and_a_new_name_reaches_the_other_explorers(lab):
+    explorer, neurons, predictions = lab[1][:3]
+    predictions.locator("textarea").fill("w305 w306")
+    explorer.get_by_label("Find").fill("w305 w306")
+    expect(explorer).to_contain_text("Topics of “w305 w306”")
+    explorer.get_by_label("Name").fill(f"第四 {NASTY}")
     explorer.get_by_label("Name").press("Enter")
-    expect(explorer.locator(".widget-html-content")).to_contain_text(f": Fourth {NASTY}")
+    for each in (explorer, neurons, predictions):
+        expect(each.locator(".widget-html-content")).to_contain_text(f": 第四 {NASTY}")
 
 
-def test_the_neuron_slider_moves(lab):
-    explorer = lab[1][1]
+def test_a_click_in_the_tree_opens_a_topic(lab):
+    explorer = lab[1][0]
+    explorer.locator("option", has_text="8: ").click()
+    expect(explorer.locator(".widget-html-content")).to_contain_text(re.compile("^Topic 8: "))
+
+
+@pytest.mark.parametrize("cell", [1, 6])
+def test_the_neuron_slider_moves(lab, cell):
+    explorer = lab[1][cell]
     explorer.locator(".noUi-handle").press("ArrowRight")
-    expect(explorer).to_contain_text("The texts that excite neuron 1 most")
-    expect(explorer).to_contain_text(NASTY)
+    for text in ("Neuron 1 stands for topic", "The texts that excite neuron 1 most", "Key: 0", NASTY):
+        expect(explorer).to_contain_text(text)
 
 
-def test_typing_gives_a_prediction(lab):
-    explorer = lab[1][2]
-    explorer.get_by_label("Worst errors").select_option(index=3)
+@pytest.mark.parametrize(("cell", "label"), [(2, "3"), (5, "[ab]1")])
+def test_the_errors_are_listed_and_typing_gives_a_plain_explanation(lab, cell, label):
+    explorer = lab[1][cell]
+    page, errors = explorer.locator(".widget-html-content"), explorer.get_by_label("Worst errors")
+    expect(errors.locator("option")).to_have_count(10)
+    errors.select_option(index=3)
+    expect(page).to_contain_text("The model is wrong on 10 of")
     explorer.locator("textarea").fill(f"w301 w302 w303 {NASTY}")
-    expect(explorer.locator(".widget-html-content")).to_contain_text(f"“3”w301 w302 w303 {NASTY}")
+    expect(page).to_contain_text(re.compile(rf"^{label} \(.*%\), mostly because of w30"))
+    expect(page).to_contain_text(f"w301 w302 w303 {NASTY}")
+    expect(page.get_by_text("That makes")).to_be_hidden()
+    page.get_by_text("The arithmetic").click()
+    expect(page.get_by_text("That makes")).to_be_visible()
+    explorer.locator("textarea").fill("")
+    expect(page).to_have_text("There is no text.")
 
 
-def test_results_can_be_filtered(lab):
+def test_results_can_be_filtered_and_a_click_clears_the_filter(lab):
     explorer = lab[1][3]
-    explorer.locator("select[multiple]").first.select_option("b")
-    expect(explorer).to_contain_text("of 2 rows")
+    for option, n_rows in {"b": 2, "(all)": 4}.items():
+        explorer.locator("select[multiple]").first.get_by_text(option, exact=True).click()
+        expect(explorer).to_contain_text(f"of {n_rows} rows")
 
 
 def test_a_students_layers_can_be_walked(lab):
     explorer = lab[1][4]
     explorer.get_by_label("Layer").select_option("hidden 2")
     expect(explorer).not_to_contain_text("LDA's own top words")
-    explorer.get_by_label("Find a word").fill(NASTY)
-    explorer.get_by_label("Find a word").press("Enter")
+    explorer.get_by_label("Find").fill(NASTY)
+    explorer.get_by_label("Find").press("Enter")
     expect(explorer).to_contain_text(f"“{NASTY}” is not in the vocabulary")
+
+
+def test_nothing_overflows_a_narrow_window_and_charts_take_the_themes_colour(lab):
+    page, explorers, _ = lab
+    page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
+    page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
+    page.set_viewport_size({"width": 560, "height": 8000})
+    expect(explorers[3].locator("svg line").first).to_have_css("stroke", re.compile(r"rgba?\(255, 255, 255"))
+    for explorer in explorers:
+        content = explorer.locator(".widget-html-content").last
+        assert content.evaluate("each => each.scrollWidth - each.clientWidth") <= 2
 
 
 def test_no_text_ran_or_was_typeset_and_nothing_left_the_machine(lab):

@@ -86,7 +86,18 @@ def test_predict_gives_a_row_per_row_whatever_the_batches(folder, capsys, monkey
     main(command)
     whole = capsys.readouterr()
     table = read(whole.out)
-    assert list(table) == ["id", "label", "p_+1", "p_-1", "p_007", "p_=<b>x", "topic_1", "topic_2", "note"]
+    assert list(table) == [
+        "id",
+        "label",
+        "p_+1",
+        "p_-1",
+        "p_007",
+        "p_=<b>x",
+        "topic_1",
+        "topic_2",
+        "reason",
+        "note",
+    ]
     assert table["id"].tolist() == read(folder / "t.csv")["key"].tolist()
     assert table["topic_1"][2]
     assert not table["topic_1"][1]

@@ -3,7 +3,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from ldareg_core import LDARegClassifier, Topics, load
+from ldareg_core import LDARegClassifier, load
 from ldareg_core.explain.neurons import class_entropy, distinctness
 from ldareg_core.studies import faithfulness
 
@@ -67,17 +67,11 @@ def test_each_words_parts_add_up_to_captums_integrated_gradient(model, texts):
         assert_allclose(ours[expected.index], expected, atol=1e-4)
 
 
-def test_the_residual_is_rs_own_share(planted, model):
-    unseen = sorted(
-        set(planted.vocabulary)
-        - set(" ".join(planted.sample(120, seed=2)[0]).split())
-        - {model.vocabulary_[0]}
-    )
-    shares = (
-        model.explain([" ".join(unseen), "own"]).groupby(["document", "term"])["contribution"].sum().abs()
-    )
-    assert shares[0, "residual"] < 1e-5 < shares[0, "topic"]  # no label has touched these words' R
-    assert shares[1].drop("residual").max() == 0 < shares[1, "residual"]  # the corpus lacks this one
+def test_a_word_is_shared_among_the_topics_by_its_counts_in_them(model):
+    table = model.explain(["w305", "own"], n_topics=None).set_index(["document", "term"])["contribution"]
+    counts = model.topics.chains[1].pseudo_counts[:, model.topics.word_index["w305"]]
+    assert_allclose(table[0, "topic"] / table[0].sum(), np.sort(counts / counts.sum())[::-1], atol=1e-5)
+    assert table[1, "topic"].abs().max() == 0 != table[1, "residual"].sum()  # the corpus lacks this one
 
 
 def test_the_top_topic_is_the_planted_one_with_its_own_words(planted, model):
@@ -95,13 +89,6 @@ def test_an_explanation_does_not_depend_on_its_batch(model, texts, monkeypatch):
     assert_allclose(apart["contribution"], together["contribution"], atol=1e-5)
     assert apart["document"].equals(together["document"])
     assert model.explain([]).empty
-
-
-def test_near_duplicates_of_other_chains_share_a_theme():
-    phi = [[9, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 1, 9], [1, 0, 0, 0]]
-    topics = Topics(phi, list("abcd"), chain_sizes=[3, 2])
-    assert topics.themes.tolist() == [4, 1, 3, 3, 4]
-    assert topics.rename({0: "First"}).theme_titles[4] == "First"
 
 
 def test_names_reach_every_table_and_the_saved_file(planted, topics, texts, tmp_path):
@@ -128,7 +115,7 @@ def test_a_uniform_theta_is_never_ranked(planted, topics):
 
 def test_loadings_on_a_discredited_corpus_are_never_ranked(planted, topics):
     with pytest.warns(UserWarning, match="noise"):
-        assert fit(planted, topics.shuffled(1)).neurons().salient_topics().empty
+        assert fit(planted, topics.shuffled(1), network="lstm", max_epochs=2).neurons().salient_topics().empty
 
 
 @pytest.mark.parametrize(("network", "n_neurons"), [("mlp", 16), ("lstm", 64)])

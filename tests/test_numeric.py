@@ -66,7 +66,7 @@ def test_explanations_are_in_the_numbers_units_and_it_saves_whole(planted, model
 
     explorer, worst = PredictionExplorer(model, texts, values), np.abs(model.predict(texts) - values).argmax()
     assert explorer.text.value == texts[worst]
-    assert f"Predicted: {model.predict(texts)[worst]:,.0f}" in explorer.page.value
+    assert f"About {model.predict(texts)[worst]:,.0f}" in explorer.page.value
     assert "Neuron 0" in NeuronExplorer(model, texts).page.value
     assert TopicExplorer(model, texts).page.value
 
@@ -204,7 +204,7 @@ def test_the_commands_fit_report_and_predict_numbers(planted, topics, tmp_path, 
     assert "read as measurements, from 2000" in said
     assert "correlation points" in said
     assert pd.read_csv(tmp_path / "m-report/mislabels.csv")["row"][0] == 1
-    assert "Predicted: 2,0" in (tmp_path / "m-report/report.html").read_text()
+    assert "About 2,0" in (tmp_path / "m-report/report.html").read_text()
 
     main(["predict", paths["m"], paths["t.csv"]])
     predicted = pd.read_csv(io.StringIO(capfd.readouterr().out))

@@ -45,6 +45,10 @@ def negated(planted):
     return texts, is_good != is_turned
 
 
+def phrases_of(model):
+    return model.weights_.index[len(model.vocabulary_) :].tolist()
+
+
 def test_a_negation_counts_and_is_shown(topics, negated):
     texts, labels = negated
     model = LDARegClassifier(topics, random_state=0).fit(texts[:200], labels[:200])
@@ -52,11 +56,12 @@ def test_a_negation_counts_and_is_shown(topics, negated):
         texts[:200], labels[:200]
     )
     assert model.score(texts[200:], labels[200:]) > 0.95 > 0.7 > alone.score(texts[200:], labels[200:])
-    assert model.phrases_[0]["not good"] < 0 < model.phrases_[0]["not bad"]
-    assert alone.phrases_.empty
+    assert model.weights_[True]["not good"] < 0 < model.weights_[True]["not bad"]
+    assert not phrases_of(alone)
 
     table = model.explain(["not bad w1"], n_words=None)
-    assert table.nlargest(1, "contribution")[["term", "word"]].to_numpy().tolist() == [["phrases", "not bad"]]
+    assert table.nlargest(1, "contribution")["word"].item() == "not bad"
+    assert "because of “not bad”" in model.reasons(["not bad w1"])[0]
     assert table["contribution"].sum() == pytest.approx(
         np.diff(model.decision_function(["", "not bad w1"]))[0], abs=1e-4
     )
@@ -71,16 +76,16 @@ def test_a_texts_first_word_can_count(planted):
         for row, each in enumerate(words)
     ]
     model = LDARegClassifier(terms=["phrases"], random_state=0).fit(texts, np.arange(200) % 2)
-    assert model.phrases_[0].idxmax() == "(start) how"
+    assert model.weights_[1].idxmax() == "(start) how"
 
 
 def test_counts_have_no_phrases_and_a_model_that_reads_them_says_so(topics, negated):
     model = LDARegClassifier(topics).fit(*negated)
     with pytest.warns(UserWarning, match="also reads phrases"):
         model.predict(topics.count_matrix(["w1"]))
-    assert model.fit(topics.count_matrix(negated[0]), negated[1]).phrases_.empty
+    assert not phrases_of(model.fit(topics.count_matrix(negated[0]), negated[1]))
 
 
 def test_only_the_commonest_are_kept(topics, negated, monkeypatch):
     monkeypatch.setattr(phrases, "MAX_PHRASES", 1)
-    assert LDARegClassifier(topics).fit(*negated).phrases_.index.tolist() == ["not w1"]
+    assert phrases_of(LDARegClassifier(topics).fit(*negated)) == ["not w1"]

@@ -164,14 +164,15 @@ def test_with_many_labels_a_misleading_corpus_is_discounted(planted, topics, mon
 def test_the_first_layer_is_the_words_own_weights_plus_the_loadings(planted, topics):
     texts, labels = planted.sample(40, seed=2)
     model = LDARegClassifier(topics, random_state=0).fit(texts, labels)
-    own = model.coef_ - model.loadings_ @ np.hstack(list(topics.basis.values())).T
+    own = (
+        model.weights_.loc[model.vocabulary_].to_numpy().T
+        - model.loadings_ @ np.hstack(list(topics.basis.values())).T
+    )
     is_seen = np.isin(model.vocabulary_, " ".join(texts).split())
     assert_allclose(own[:, ~is_seen], 0, atol=1e-5)
     assert np.abs(own[:, is_seen]).max(axis=0).min() > 1e-5
-    folded = model.encode(texts).matrix @ np.vstack([model.coef_.T, model.phrases_])
-    assert_allclose(
-        folded + model.network_.first.bias.detach().numpy(), model.decision_function(texts), atol=1e-5
-    )
+    folded = model.encode(texts).matrix @ model.weights_.to_numpy()
+    assert_allclose(folded + model.decision_function([""]), model.decision_function(texts), atol=1e-5)
 
 
 def test_rare_labels_get_probabilities_that_add_up_to_their_rate(planted, topics):

@@ -81,7 +81,8 @@ def test_a_stop_word_stays_in_the_vocabulary_without_topping_the_topics(corpus):
 
 
 def test_default_chains_shrink_with_the_corpus(corpus):
-    assert quick(corpus, None, n_iter=1).chain_sizes == (25, 30)
+    assert quick(corpus, None, n_iter=1).chain_sizes == (25, 60)
+    assert quick(corpus[:300], None, n_iter=1).chain_sizes == (10, 30)
     assert quick(["a b", "b c", "c d"], None).chain_sizes == (2,)
 
 

@@ -1,6 +1,7 @@
-"""`clf.explain`: each prediction split into topics, word vectors and the residual, and those into words."""
+"""`clf.explain`: each prediction split into its words and phrases, and those gathered by topic."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,125 +11,138 @@ from scipy import sparse
 
 from ldareg_core.checks import check_integer
 from ldareg_core.explain.gradients import mean_gradient
+from ldareg_core.membership import words_in
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.trained import Trained
 
 OTHER_WORDS = "(other words)"
+TERM_NAMES = {"other topics": "other topics", "residual": "words in no topic"}
 COLUMNS = ["document", "label", "term", "topic", "name", "word", "contribution"]
 _CELLS_AT_A_TIME = 20_000
+# Filler is a reason if it adds this much to an output, and outweighs all other words, as "who" can.
+_DECISIVE = 1.0
 
 
-@plain_torch()
+class Shares(NamedTuple):
+    """What each word or phrase of each document adds to one of its outputs, document by document."""
+
+    documents: NDArray
+    columns: NDArray
+    values: NDArray
+    is_telling: NDArray[np.bool_]  # fit to be given as a reason
+
+
+def classes_to_explain(trained: Trained, samples: Samples, label: Any = None) -> NDArray:
+    """`label` for every sample, or else each one's prediction; of several labels, the likeliest."""
+    labels = trained.labels
+    if label is not None:
+        return np.full(len(samples), labels.position(label))
+    if labels.form == "numeric":
+        return np.zeros(len(samples), int)
+    scores = labels.probabilities(trained.logits(samples))
+    return (scores if labels.is_multilabel else labels.choose(scores, trained.thresholds)).argmax(axis=1)
+
+
 def explain(
-    trained: Trained, samples: Samples, label: Any, n_topics: int | None, n_words: int | None
+    trained: Trained, samples: Samples, classes: NDArray, n_topics: int | None, n_words: int | None
 ) -> pd.DataFrame:
     for name, value in {"n_topics": n_topics, "n_words": n_words}.items():
         if value is not None:
             check_integer(name, value)
     if not len(samples):
         return pd.DataFrame(columns=COLUMNS)
-    if label is not None:
-        classes = np.full(len(samples), trained.labels.position(label))
-    elif trained.labels.is_binary:
-        classes = np.ones(len(samples), dtype=int)
-    else:
-        classes = trained.logits(samples).argmax(axis=1)
-    work = samples.matrix.indptr[samples.n_steps :: samples.n_steps] + samples.n_steps * np.arange(
-        len(samples)
-    )
     parts = []
-    for rows in np.split(np.arange(len(samples)), np.flatnonzero(np.diff(work // _CELLS_AT_A_TIME)) + 1):
-        part = _explain_part(trained, samples.take(rows), classes[rows], n_topics, n_words)
+    for rows, shares in shares_in_batches(trained, samples, classes):
+        part = _by_term(trained, shares, len(rows), n_topics, n_words)
         parts.append(part.assign(document=rows[part["document"]]))
     table = pd.concat(parts, ignore_index=True)
-
-    topics, words = (
-        table["topic"].to_numpy(),
-        np.append(trained.features.names, OTHER_WORDS),
-    )
-    names = np.array([*(() if trained.topics is None else trained.topics.theme_titles), None], dtype=object)
+    topics, words = table["topic"].to_numpy(), np.append(trained.features.names, OTHER_WORDS)
+    names = np.array([*(() if trained.topics is None else trained.topics.titles), None], dtype=object)
     return table.assign(
         label=trained.labels.classes[classes[table["document"]]],
         topic=table["topic"].astype("Int64").where(topics >= 0),
-        name=np.where(topics >= 0, names[topics], table["term"]),
+        name=np.where(topics >= 0, names[topics], table["term"].map(TERM_NAMES)),
         word=words[table["word"]],
     )[COLUMNS]
 
 
-def _explain_part(
-    trained: Trained, samples: Samples, classes: NDArray, n_topics: int | None, n_words: int | None
-) -> pd.DataFrame:
-    documents, words, by_theme, by_term = _word_shares(trained, samples, classes)
-    leads = (
-        np.unique(trained.topics.themes)
-        if trained.topics is not None and by_theme.shape[1]
-        else np.empty(0, int)
-    )
-    totals = _summing(documents, len(samples)) @ by_theme
-    ranked = np.argsort(-np.abs(totals), axis=1, kind="stable")  # (documents, themes)
-    by_rank = np.take_along_axis(by_theme, ranked[documents], axis=1)
-    n_shown = by_rank[:, :n_topics].shape[1]
-    others = {"other topics": by_rank[:, n_shown:].sum(axis=1)} if n_shown < len(leads) else {}
-    shares = np.column_stack([by_rank[:, :n_shown], *others.values(), *by_term.values()])  # (pairs, terms)
-    terms = np.array(["topic"] * n_shown + [*others, *by_term], dtype=object)
+def topic_support(trained: Trained, samples: Samples, classes: NDArray) -> pd.DataFrame:
+    """Samples × topics: what each adds to the sample's class, or to a number's distance from the mean."""
+    membership = trained.membership
+    assert membership is not None
+    support = np.zeros((len(samples), len(membership.topics)))
+    for rows, shares in shares_in_batches(trained, samples, classes):
+        support[rows] = _summed(shares, membership.of(shares.columns), len(rows))
+    if trained.labels.form == "numeric":
+        support *= np.sign(trained.logits(samples))
+    return pd.DataFrame(support, columns=membership.topics)
 
-    # Within each document and term, keep the weightiest words and add up the rest.
+
+def _summed(shares: Shares, belonging: NDArray, n_documents: int) -> NDArray:
+    cells = shares.documents, np.arange(len(belonging))
+    return sparse.csr_array((shares.values, cells), (n_documents, len(belonging))) @ belonging
+
+
+def shares_in_batches(
+    trained: Trained, samples: Samples, classes: NDArray
+) -> Iterator[tuple[NDArray, Shares]]:
+    """Some rows at a time, with their shares, whose documents count from 0."""
+    steps, rows = samples.n_steps, np.arange(len(samples))
+    work = samples.matrix.indptr[steps::steps] + steps * rows
+    for batch in filter(len, np.split(rows, np.flatnonzero(np.diff(work // _CELLS_AT_A_TIME)) + 1)):
+        yield batch, word_shares(trained, samples.take(batch), classes[batch])
+
+
+@plain_torch()
+def word_shares(trained: Trained, samples: Samples, classes: NDArray) -> Shares:
+    network, directions = trained.fitted.network, trained.labels.directions()
+    outputs = torch.tensor(directions[classes], dtype=torch.float32).to(network.first.bias)
+    slopes = mean_gradient(network, samples, outputs).cpu().numpy()  # (rows, I)
+    cells = samples.matrix.tocoo()
+    weights = network.first.weight.detach()[torch.tensor(cells.col).long().to(outputs.device)].cpu().numpy()
+    # An LSTM may meet a word at several steps.
+    keys = cells.row.astype(np.int64) // samples.n_steps * cells.shape[1] + cells.col
+    pairs, pair_of = np.unique(keys, return_inverse=True)
+    values = np.bincount(pair_of, cells.data * np.einsum("ci,ci->c", weights, slopes[cells.row]))
+    documents, columns = np.divmod(pairs, cells.shape[1])
+    is_filler = trained.is_filler[words_in(trained.features, columns)].all(axis=1)
+    bars = np.full(len(samples), _DECISIVE * np.abs(directions).max())
+    np.maximum.at(bars, documents[~is_filler], np.abs(values[~is_filler]))
+    return Shares(documents, columns, values, ~is_filler | (np.abs(values) > bars[documents]))
+
+
+def _by_term(
+    trained: Trained, shares: Shares, n_documents: int, n_topics: int | None, n_words: int | None
+) -> pd.DataFrame:
+    documents, membership = shares.documents, trained.membership
+    ids = np.empty(0, int) if membership is None else membership.topics
+    belonging = np.empty((len(documents), 0)) if membership is None else membership.of(shares.columns)
+    by_topic = belonging * shares.values[:, None]
+    ranked = np.argsort(-np.abs(_summed(shares, belonging, n_documents)), axis=1, kind="stable")[:, :n_topics]
+    shown, n_shown = np.take_along_axis(by_topic, ranked[documents], axis=1), ranked.shape[1]
+    in_topics = shares.values * belonging.any(axis=1)
+    rest = {"other topics": in_topics - shown.sum(axis=1)} if n_shown < len(ids) else {}
+    rest["residual"] = shares.values - in_topics
+    terms = np.array(["topic"] * n_shown + [*rest], dtype=object)
+
+    # Within each document and term, keep the weightiest telling words and add up the rest.
+    values = np.column_stack([shown, *rest.values()]).ravel()
     groups = (documents[:, None] * len(terms) + np.arange(len(terms))).ravel()
-    order = np.lexsort((-np.abs(shares.ravel()), groups))
-    groups, values, words = groups[order], shares.ravel()[order], words.repeat(len(terms))[order]
-    # A word outside a topic is not listed under it.
-    is_kept = (values != 0) | (np.diff(groups, prepend=-1) != 0)
-    groups, values, words = groups[is_kept], values[is_kept], words[is_kept]
+    is_listed = (shares.is_telling | (n_words is None)).repeat(len(terms)) & (values != 0)
+    order = np.lexsort((-np.abs(values), ~is_listed, groups))
+    order = order[(values[order] != 0) | (np.diff(groups[order], prepend=-1) != 0)]  # a term keeps a row
+    groups, values, words = groups[order], values[order], shares.columns[order // len(terms)]
     rank = np.arange(len(groups)) - np.searchsorted(groups, groups)
-    limit = len(groups) if n_words is None else n_words
-    starts = np.flatnonzero(rank <= limit)
+    is_listed = is_listed[order] & (rank < (n_words or np.inf))
+    starts = np.flatnonzero((rank == 0) | np.roll(is_listed, 1))
     document, term = np.divmod(groups[starts], len(terms))
-    shown = np.pad(leads[ranked[:, :n_shown]], ((0, 0), (0, len(terms) - n_shown)), constant_values=-1)
-    rows = {"document": document, "term": terms[term], "topic": shown[document, term]}
-    rows["word"] = np.where((rank[starts] < limit) & (values[starts] != 0), words[starts], -1)
-    rows["contribution"] = np.add.reduceat(values.astype(np.float64), starts) if len(starts) else np.empty(0)
-    blank = np.setdiff1d(np.arange(len(samples)), documents)  # a text with no known word keeps a row
+    topics = np.pad(ids[ranked], ((0, 0), (0, len(rest))), constant_values=-1)
+    rows = {"document": document, "term": terms[term], "topic": topics[document, term]}
+    rows["word"] = np.where(is_listed[starts], words[starts], -1)
+    rows["contribution"] = np.add.reduceat(values, starts) if len(starts) else np.empty(0)
+    blank = np.setdiff1d(np.arange(n_documents), documents)  # a text with no known word keeps a row
     blanks = pd.DataFrame(
         {"document": blank, "term": "residual", "topic": -1, "word": -1, "contribution": 0.0}
     )
     return pd.concat([pd.DataFrame(rows), blanks]).sort_values("document", kind="stable")
-
-
-def _word_shares(
-    trained: Trained, samples: Samples, classes: NDArray
-) -> tuple[NDArray, NDArray, NDArray, dict[str, NDArray]]:
-    """For each pair of a document and a word in it: its shares through each theme and each other term."""
-    network = trained.fitted.network
-    outputs = torch.tensor(trained.labels.directions()[classes], dtype=torch.float32).to(network.first.bias)
-    slopes = mean_gradient(network, trained.pre_activations(samples), outputs).cpu().numpy()  # (rows, I)
-    cells = samples.matrix.tocoo()
-    n_features = cells.shape[1]
-    pairs, pair_of = np.unique(
-        cells.row.astype(np.int64) // samples.n_steps * n_features + cells.col, return_inverse=True
-    )
-    into_pairs = _summing(pair_of, len(pairs), cells.data)  # an LSTM may meet a word at several steps
-
-    by_theme, by_term = np.zeros((len(pairs), 0)), {}
-    for name, (basis, loadings) in trained.terms.items():
-        rows, pulls = basis.take(cells.col, axis=0, mode="clip"), (slopes @ loadings)[cells.row]  # (cells, D)
-        if name == "topics" and trained.topics is not None:
-            # Ψ is centred, so each word also says which topics it is not from. Counted under those topics,
-            # that would have "hockey" explain a text on religion.
-            leads, theme_of = np.unique(trained.topics.themes, return_inverse=True)
-            by_theme = into_pairs @ (
-                (rows.clip(min=0) * pulls) @ np.eye(len(leads), dtype=np.float32)[theme_of]
-            )
-            name, rows = "absent topics", rows.clip(max=0)
-        by_term[name] = into_pairs @ np.einsum("cd,cd->c", rows, pulls)
-    own = into_pairs @ np.einsum("ci,ci->c", trained.residual[cells.col], slopes[cells.row])
-    is_phrase = pairs % n_features >= len(trained.features.vocabulary)
-    if len(trained.features.phrases):
-        by_term["phrases"] = own * is_phrase
-    by_term["residual"] = own * ~is_phrase
-    return pairs // n_features, pairs % n_features, by_theme, by_term
-
-
-def _summing(groups: NDArray, n_groups: int, weights: NDArray | None = None) -> sparse.csr_array:
-    values = np.ones(len(groups), np.float32) if weights is None else weights
-    return sparse.csr_array((values, (groups, np.arange(len(groups)))), shape=(n_groups, len(groups)))

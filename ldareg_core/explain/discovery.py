@@ -57,12 +57,13 @@ class Discovery:
         drive = weights.clip(min=0) * (below[:, self._top[layer][neuron]].mean(axis=1) - below.mean(axis=1))
         return [(int(n), float(weights[n])) for n in np.argsort(-drive)[:n_sources] if drive[n] > 0]
 
-    def neuron_for(self, layer: int, word: str) -> int | None:
-        """The neuron for which a word ranks highest."""
-        if (column := self.teacher.word_index.get(word)) is None:
+    def neuron_for(self, layer: int, words: str) -> int | None:
+        """The neuron for which all the known ones of these words rank highest."""
+        if not (columns := [self.teacher.word_index[word] for word in self.teacher.look_up(words)[0]]):
             return None
         values = self.activations[layer]
-        return int(np.lexsort((-values[:, column], (values > values[:, [column]]).sum(axis=1)))[0])
+        ranks = sum(np.log1p((values > values[:, [column]]).sum(axis=1)) for column in columns)
+        return int(np.lexsort((-values[:, columns].sum(axis=1), ranks))[0])
 
     def coherence(self, texts: Any) -> dict[int, NDArray]:
         """Each neuron's NPMI, by layer."""

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ldareg_core.nn.devices import plain_torch
+from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.networks import Linear, Network
 from ldareg_core.threads import follow_load
 
@@ -12,17 +13,24 @@ _NODES = (8, 32, 128, 512)
 _TOLERANCE = 1e-4  # in logits
 
 
+@torch.no_grad()
+def pre_activations(network: Network, samples: Samples) -> Tensor:
+    return network.first(Bags.from_matrix(samples.matrix, network.first.weight))
+
+
 @plain_torch()
-def mean_gradient(network: Network, pre_activations: Tensor, directions: Tensor) -> Tensor:
+def mean_gradient(network: Network, samples: Samples, directions: Tensor) -> Tensor:
     """The mean of ∂(directions · logits)/∂z on the straight path from the empty input to each sample.
 
-    `pre_activations` is z, (samples · steps, I), and `directions` is (samples, C). Multiplied by any additive
-    part of z − b, the result is that part's integrated gradient (Sundararajan et al. 2017).
+    z is the first layer's output, (samples · steps, I), and `directions` is (samples, C). Multiplied by any
+    additive part of z − b, the result is that part's integrated gradient (Sundararajan et al. 2017).
     """
     if isinstance(network, Linear):
         return directions
     bias = network.first.bias.detach()
-    path = (pre_activations - bias).unflatten(0, (len(directions), -1))  # (samples, steps, I)
+    path = (pre_activations(network, samples) - bias).unflatten(
+        0, (len(directions), -1)
+    )  # (samples, steps, I)
 
     def output(rows: Tensor, share: float) -> tuple[Tensor, Tensor]:
         follow_load()

@@ -1,8 +1,10 @@
 """The MLP and the LSTM of §7.4, each behind a sparse first layer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ldareg_core.nn.fast.recurrence import Recurrence
@@ -23,6 +25,8 @@ class Architecture:
     @property
     def n_neurons(self) -> int:
         """I: the first layer's outputs. Each of an LSTM's gate rows counts as a neuron."""
+        if self.kind == "linear":
+            return self.n_outputs
         return self.hidden_size * (4 if self.kind == "lstm" else 1)
 
     def build(self, first: SparseLinear) -> "Network":
@@ -112,6 +116,25 @@ class Linear(Network):
 
     def propagate(self, activations: Tensor) -> Tensor:
         return activations
+
+
+class Factored(Network):
+    """A linear model written as a product of layers, whose neurons can then be read."""
+
+    def __init__(self, weights: Sequence[NDArray], bias: Tensor) -> None:
+        """`weights` are inputs × outputs: the first layer's, perhaps a second's, and the head's."""
+        first, *later = map(torch.from_numpy, weights)
+        with torch.device("meta"):
+            super().__init__(Architecture("mlp", len(first), len(bias), first.shape[1], len(later)))
+            layers = [nn.Linear(len(each), each.shape[1], bias=each is later[-1]) for each in later]
+        for layer, weight in zip(layers, later, strict=True):
+            layer.weight = nn.Parameter(weight.T)
+        self.first, self.head = SparseLinear(*first.shape), layers.pop()
+        self.first.weight.data, self.head.bias = first, nn.Parameter(bias.detach().cpu().clone())
+        self.second = layers[0] if layers else None
+
+    def propagate(self, activations: Tensor) -> Tensor:
+        return activations if self.second is None else self.second(activations)
 
 
 class MLP(Network):

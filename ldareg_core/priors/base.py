@@ -135,11 +135,11 @@ class Prior:
                 "A prior cannot itself be an nn.Module. Make modules and parameters its attributes."
             )
 
-    def is_solved(self, network: str, n_layers: int) -> bool:
-        """Whether `train` gives a first layer alone, with a neuron per output."""
+    def is_solved(self, network: str) -> bool:
+        """Whether `train` gives a linear model, to be split into topic neurons."""
         return False
 
-    def reads_phrases(self, network: str, n_layers: int) -> bool:
+    def reads_phrases(self, network: str) -> bool:
         return False
 
     def train(self, job: Job) -> Fitted:

@@ -2,7 +2,7 @@
 
 The first layer is W = R + AΨᵀ. Ψ describes each word by its topics and vectors, A holds each neuron's
 loadings on those, and R what is particular to a word. R and A have Gaussian priors, whose variances are
-learned. With no further layer, W is solved for. An LSTM or a deeper network is trained.
+learned. The MLP is solved for. An LSTM, or a network under a subclass of this prior, is trained.
 """
 
 from collections.abc import Collection, Mapping
@@ -71,11 +71,11 @@ class CorrelatedPrior(Prior):
         if not has_topics and (self.terms is None or set(self._named) - {"phrases"}):
             raise ValueError("The default prior needs topics. Pass fit_topics(corpus), or use prior='l2'.")
 
-    def is_solved(self, network: str, n_layers: int) -> bool:
-        return (network, n_layers) == ("mlp", 1) and type(self) is CorrelatedPrior
+    def is_solved(self, network: str) -> bool:
+        return network == "mlp" and type(self) is CorrelatedPrior
 
-    def reads_phrases(self, network: str, n_layers: int) -> bool:
-        return self.is_solved(network, n_layers) and (self.terms is None or "phrases" in self._named)
+    def reads_phrases(self, network: str) -> bool:
+        return self.is_solved(network) and (self.terms is None or "phrases" in self._named)
 
     @property
     def _named(self) -> Collection[str]:
@@ -84,7 +84,7 @@ class CorrelatedPrior(Prior):
     def train(self, job: Job) -> Fitted:
         """A network learns the variances, chooses its epoch and calibration on folds, then refits."""
         terms = {} if job.topics is None else basis_terms(job.topics, self.terms)
-        if self.is_solved(job.architecture.kind, job.architecture.n_layers):
+        if self.is_solved(job.architecture.kind):
             return solve(job, terms, self.strength)
         terms = padded(terms, len(job.vocabulary))
         # A subclass's penalty may move any word's weights.

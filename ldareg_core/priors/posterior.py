@@ -1,4 +1,4 @@
-"""The default model, solved for and not trained: a neuron per output, at the mode of its posterior."""
+"""The default model, solved for and not trained: a linear model, at the mode of its posterior."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -62,7 +62,7 @@ def solve(job: Job, terms: Mapping[str, NDArray], strength: float) -> Fitted:
     for name, block in terms.items():
         weight[: len(block)] += block @ best.weights[name]
     first.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(best.bias)})
-    network = replace(job.architecture, kind="linear", hidden_size=len(best.bias)).build(first.to(job.device))
+    network = replace(job.architecture, kind="linear").build(first.to(job.device))
     learned = {"loadings": np.vstack([weight[:0], *(best.weights[name] for name in terms)]).T}
     return Fitted(network, best.history, len(best.history), learned, best.variances, best.held_out_logits)
 

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.evaluation.baselines import predict_test
 from ldareg_core.evaluation.draws import Draw
+from ldareg_core.evaluation.scores import score
 from ldareg_core.explain.neurons import SIGNIFICANCES, distinctness
 from ldareg_core.nn.devices import resolve_device
+from ldareg_core.priors import AnchoredPrior
 from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies import faithfulness
@@ -25,6 +28,9 @@ MODELS: dict[str, dict[str, Any]] = {
     "correlated": {},
     "paper": {"prior": "paper"} | LAZY_EM,
     "paper, α = 0.0001": {"prior": "paper", "em_interval": 10, "warmup_epochs": 1, "alpha": 1e-4},
+    # The same, with a topic for each neuron from the start.
+    "paper, Θ held": {"prior": AnchoredPrior(origin="held"), "em_interval": 10, "alpha": 1e-4},
+    "paper, from topic neurons": {"prior": AnchoredPrior(origin="neurons"), "em_interval": 10, "alpha": 1e-4},
 }
 MOVED = "paper, α = 0.0001"
 _MIN_WORDS = 2 * faithfulness.N_TOPICS * faithfulness.WORDS_PER_TOPIC  # so that a control can always be found
@@ -34,6 +40,11 @@ class Shape(NamedTuple):
     network: str = "mlp"
     n_layers: int = 1
     device: str = "auto"
+
+
+def models_for(shape: Shape) -> list[str]:
+    """Topic neurons can start only an MLP of one layer."""
+    return list(MODELS)[: None if shape[:2] == ("mlp", 1) else -1]
 
 
 def fit_model(draw: Draw, topics: Topics, model: str, shape: Shape) -> LDARegClassifier:
@@ -97,18 +108,32 @@ def deletion_trial(draw: Draw, shape: Shape, n_texts: int, with_captum: bool) ->
 @cached
 def neuron_trial(draw: Draw, shape: Shape) -> pd.DataFrame:
     topics, texts, rows = default_topics(draw), draw.task.texts[draw.task.test][:1000], []
-    for model in MODELS:
-        neurons = fit_model(draw, topics, model, shape).neurons()
-        row: dict[str, Any] = {"method": model} | distinctness(neurons.profiles)
+    for name in models_for(shape):
+        neurons = (model := fit_model(draw, topics, name, shape)).neurons()
+        row: dict[str, Any] = {"method": name} | distinctness(model.coef_)
+        row["auc"] = score(draw.task, predict_test(model, draw))["auc"]
         if not neurons.caveat:
-            row |= neurons.topic_match(texts).median().to_dict()
+            match = neurons.topic_match(texts, n_topics=1).median()
+            row["distinct topics"] = neurons.profiles[: neurons.n_ranked].idxmax(axis=1).nunique()
+            row |= {"purity": neurons.purity().median(), "lift": match.iloc[0], "control": match.iloc[1]}
         for method in SIGNIFICANCES:
             top = np.argsort(-neurons.significance(texts, reference=draw.texts, method=method), axis=1)[:, :3]
             row[method] = float(neurons.silencing_drop(texts, top, draw.texts).mean())
         rows.append(row)
-    # A starts at zero, so the untrained network is a draw from its prior.
-    untrained = np.random.default_rng(draw.seed).normal(size=(len(neurons.profiles), len(set(topics.themes))))
-    return _table(draw, [*rows, {"method": "untrained"} | distinctness(untrained)])
+    return _table(draw, rows)
+
+
+@cached
+def explanation_trial(draw: Draw, shape: Shape) -> pd.DataFrame:
+    """The mean share of a text's absolute contributions that all topics, and its first five, carry."""
+    model = fit_model(draw, default_topics(draw), "correlated", shape)
+    table = model.explain(draw.task.texts[draw.task.test][:1000], n_topics=None, n_words=1)
+    sizes = table.groupby(["document", "term", table["topic"].fillna(-1)])["contribution"].sum().abs()
+    shares = (sizes / sizes.groupby("document").transform("sum")).dropna().xs("topic", level="term")
+    by_text = shares.sort_values(ascending=False).groupby("document")
+    return _table(
+        draw, [{"all topics": by_text.sum().mean(), "five": by_text.head(5).sum() / by_text.ngroups}]
+    )
 
 
 @cached

@@ -103,6 +103,15 @@ class Documents:
         groups = None if self.groups is None else self.groups[rows]
         return Documents([self.words[i] for i in used], ids.astype(np.int32), offsets, counts, ages, groups)
 
+    def without(self, words: Collection[str]) -> "Documents":
+        """As if these words had never been written."""
+        if not words:
+            return self
+        is_kept = np.array([word not in words for word in self.words], bool)[self.ids]
+        counts, ages = (None if values is None else values[is_kept] for values in (self.counts, self.ages))
+        offsets = np.concatenate([[0], np.cumsum(is_kept)])[self.offsets]
+        return Documents(self.words, self.ids[is_kept], offsets, counts, ages, self.groups)
+
     @property
     def is_text(self) -> bool:
         return self.counts is None

@@ -23,6 +23,7 @@ class Features:
     idf: NDArray[np.float32]
     n_steps: int | None = None  # rows per document for a sequence model; None for one bag
     phrases: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # their keys
+    ignored: Sequence[str] = ()  # the words of topics that are switched off
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -31,6 +32,11 @@ class Features:
     @cached_property
     def word_order(self) -> WordOrder:
         return WordOrder(self.vocabulary, np.exp(-self.idf), is_same_kind=True)
+
+    @property
+    def usage(self) -> tuple[NDArray, NDArray]:
+        """The share of texts that hold each word, and its relative value in a row."""
+        return np.exp(1 - self.idf), self.idf if self.weighting == "tfidf" else np.ones_like(self.idf)
 
     @cached_property
     def names(self) -> NDArray:
@@ -44,6 +50,7 @@ class Features:
         return pd.Index(self.phrases)
 
     def with_phrases(self, documents: Documents, n_outputs: int) -> "Features":
+        documents = documents.without(set(self.ignored))
         extended = replace(self, phrases=choose_phrases(documents, documents.columns(self.index), n_outputs))
         vars(extended)["index"] = self.index
         return extended
@@ -56,6 +63,7 @@ class Features:
 
     def transform(self, documents: Documents) -> sparse.csr_array:
         """One row per document, or `n_steps` rows that add up to that one."""
+        documents = documents.without(set(self.ignored))
         columns, rows, counts = documents.columns(self.index), documents.rows, documents.token_counts
         totals = count_matrix(rows, columns, counts, (len(documents), len(self.vocabulary)))
         weighted = weigh(totals, self.weighting, self.idf)

@@ -52,6 +52,10 @@ class Measurements(Labels):
             errors = np.quantile(errors, np.arange(1, _N_ERRORS + 1) / (_N_ERRORS + 1))
         return replace(self, errors=tuple((self.scale * np.sort(errors)).tolist()))
 
+    def rounded(self, value: float) -> str:
+        """To about a hundredth of the values' spread."""
+        return f"{value:,.{max(1 - int(np.floor(np.log10(self.scale))), 0)}f}"
+
     def with_bounds(self, outputs: NDArray, level: float = LEVEL) -> NDArray:
         """A row per sample: the prediction and its interval's ends, infinite if too few were held out.
 

@@ -31,9 +31,13 @@ def phrase_rows(documents: Documents, columns: NDArray, phrases: pd.Index) -> sp
 
 
 def spell_phrases(keys: NDArray, vocabulary: Sequence[str]) -> NDArray:
-    words = np.array([START, *vocabulary], dtype=object)
-    firsts, seconds = np.divmod(keys, 1 << _SHIFT)
-    return words[firsts] + " " + words[seconds + 1]
+    firsts, seconds = np.array([*vocabulary, START], dtype=object)[phrase_words(keys)].T
+    return firsts + " " + seconds
+
+
+def phrase_words(keys: NDArray) -> NDArray[np.int64]:
+    """Phrases × 2: the columns of their words, with -1 for the start of a text."""
+    return np.column_stack(np.divmod(keys, 1 << _SHIFT)) - [1, 0]
 
 
 def _keys(documents: Documents, columns: NDArray) -> tuple[NDArray, NDArray]:

@@ -21,7 +21,7 @@ from ldareg_core.topics.vectors import fit_vectors, sample_for_windows
 
 DEFAULT_CHAINS = (25, 50, 200)
 MAX_TOPICS = 5000
-_DOCUMENTS_PER_TOPIC = 20  # a default chain needs at least this many
+_DOCUMENTS_PER_TOPIC = 10  # on the finest level; with fewer, a topic is a few texts learned by heart
 _MIN_TOKENS_FOR_PROCESSES = 50_000  # below this, starting them takes longer than the fit
 
 
@@ -45,8 +45,8 @@ def fit_topics(
 
     Args:
         texts: texts, token lists or `EventSequence`s, read once; or a count matrix over `vocabulary`.
-        n_topics: K for one chain, or a K for each of several. By default 25, 50 and 200, or fewer for a
-            small corpus.
+        n_topics: how many topics, or how many on each level of the tree. By default 25, 50 and 200; with
+            under 2,000 documents, the finest level has a topic for every ten.
         backend: LDA by "gibbs" (our sampler), "tomotopy" (theirs) or "gensim" (variational Bayes, as in
             the paper); "gaussian" for Gaussian LDA; "etm" for the embedded topic model.
         vocabulary: the words to model, in order; all others are deleted (§7.3.1). By default the
@@ -143,8 +143,9 @@ def choose_words(documents: Documents, min_df: int | None, max_words: int) -> tu
 
 def _chain_sizes(n_topics: Any, n_documents: int) -> list[int]:
     if n_topics is None:
-        affordable = max(n_documents // _DOCUMENTS_PER_TOPIC, 2)
-        n_topics = sorted({min(size, affordable) for size in DEFAULT_CHAINS})
+        finest = min(max(n_documents // _DOCUMENTS_PER_TOPIC, 2), DEFAULT_CHAINS[-1])
+        broader = [size for size in DEFAULT_CHAINS if 2 * size <= finest] or [finest // 3] * (finest >= 9)
+        n_topics = [*broader, finest]
     sizes = list(n_topics) if np.ndim(n_topics) == 1 and len(n_topics) else [n_topics]
     for size in sizes:
         check_integer("n_topics", size)

@@ -11,8 +11,6 @@ from ldareg_core.checks import check_choice
 if TYPE_CHECKING:
     from ldareg_core.topics.model import Topics
 
-_RIDGE = 0.1
-
 
 def basis_terms(topics: "Topics", terms: Collection[str] | None = None) -> dict[str, NDArray[np.float32]]:
     """Ψ's blocks, or those named by `terms`. Each has a row for each of the topics' words."""
@@ -34,17 +32,6 @@ def describe_words(topics: "Topics") -> dict[str, NDArray[np.float32]]:
     if topics.vectors is not None and topics.vectors.shape[1]:
         blocks["vectors"] = standardize_rows(topics.vectors)
     return blocks | dict(topics.knowledge)
-
-
-def regress_on_topics(vectors: NDArray, topic_block: NDArray, topics: "Topics") -> NDArray[np.float32]:
-    """B, K×D, such that `topic_block` · B is near `vectors`, above all for the corpus's common words."""
-    n_words = len(topics.vocabulary)
-    counts = np.ones(n_words) if topics.document_counts is None else topics.document_counts
-    weighted = topic_block[:n_words].T * np.sqrt(counts, dtype=np.float32)
-    gram = (weighted @ topic_block[:n_words]).astype(np.float64)
-    # The ridge shares a direction evenly among near-duplicate topics.
-    gram += (_RIDGE * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
-    return np.linalg.solve(gram, weighted @ vectors[:n_words]).astype(np.float32)
 
 
 def _root_topic_shares(chain: "Topics") -> NDArray:

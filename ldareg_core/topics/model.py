@@ -17,13 +17,16 @@ from ldareg_core.checks import check_integer, check_number, check_phi, make_rng
 from ldareg_core.storage import Arrays, StrPath, nest, write_model
 from ldareg_core.text.documents import Documents, checked_counts, column_names, is_matrix, read_documents
 from ldareg_core.text.features import Features
+from ldareg_core.text.filler import find_filler, is_poor_name
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
 from ldareg_core.text.word_order import WordOrder
 from ldareg_core.topics import importing, quality
 from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
 from ldareg_core.topics.knowledge import describe_words
 from ldareg_core.topics.lexicons import MAX_NEW_WORDS, as_block, by_word
+from ldareg_core.topics.tree import Tree
 
+_RELEVANCE = 0.6
 _PER_TOPIC = ("alpha", "topic_totals")
 _PER_WORD = ("word_counts", "document_counts", "word_weights", "vectors")
 
@@ -140,27 +143,78 @@ class Topics:
         return MappingProxyType({name: _read_only(block) for name, block in describe_words(self).items()})
 
     @cached_property
+    def tree(self) -> Tree:
+        """How the topics hang together, from broad themes to fine topics."""
+        return Tree(self)
+
+    @property
+    def themes(self) -> NDArray[np.int64]:
+        """For each topic, the broad theme at the top of its branch."""
+        return np.array([self.tree.path(topic)[0] for topic in range(self.n_topics)])
+
+    @cached_property
+    def is_filler(self) -> NDArray[np.bool_]:
+        """Which words, like "of" and "with", say nothing of a text's subject."""
+        return _read_only(find_filler(self.vocabulary, self.word_counts))
+
+    def relevance(self, topic: int, weight: float = _RELEVANCE) -> NDArray[np.float64]:
+        """Of each word (Sievert and Shirley 2014): its probability at 1, its lift over the corpus at 0."""
+        return self.phi[topic] / self.tree.word_rates ** (1 - weight) * self.in_corpus
+
+    @cached_property
     def keywords(self) -> tuple[str, ...]:
-        """Each topic's four top words."""
-        return tuple(", ".join(self.vocabulary[column] for column in top) for top in self._top_columns(4))
+        """Each topic's four most telling words."""
+        titles = []
+        for topic in range(self.n_topics):
+            [top] = _top_columns(self.relevance(topic)[None], 20)
+            top = sorted(top, key=lambda j: bool(self.is_filler[j]) or is_poor_name(self.vocabulary[j]))
+            titles.append(", ".join(self.vocabulary[column] for column in top[:4]))
+        return tuple(titles)
 
     @property
     def titles(self) -> tuple[str, ...]:
-        """Each topic's name, or else its keywords."""
-        return tuple(name or words for name, words in zip(self.names, self.keywords, strict=True))
-
-    @cached_property
-    def themes(self) -> NDArray[np.int64]:
-        """For each topic, the one that stands for it: itself, or a near-duplicate in a smaller chain."""
-        return _read_only(quality.themes(self.phi, self.chain_sizes))
-
-    @property
-    def theme_titles(self) -> tuple[str, ...]:
-        """As `titles`, but a topic without a name borrows that of one which it stands for."""
-        borrowed = {int(lead): name for lead, name in zip(self.themes, self.names, strict=True) if name}
+        """Each topic's name, or else its keywords after the names of the topics above it."""
+        if not any(self.names):
+            return self.keywords
         return tuple(
-            self.names[topic] or borrowed.get(topic, title) for topic, title in enumerate(self.titles)
+            name or " › ".join([*filter(None, (self.names[k] for k in self.tree.path(topic))), words])
+            for topic, (name, words) in enumerate(zip(self.names, self.keywords, strict=True))
         )
+
+    def outline(self) -> pd.DataFrame:
+        """The tree as a table. `size` is a topic's share of the corpus's words."""
+        tree = self.tree
+        parents = pd.Series(tree.parents, dtype="Int64").where(tree.parents >= 0)
+        columns = {"level": tree.depths + 1, "parent": parents, "name": self.titles, "size": tree.sizes}
+        return pd.DataFrame(columns).loc[tree.order].rename_axis("topic")
+
+    def ids(self, topics: Any) -> list[int]:
+        """Of one or more topics, each given by its id or by the name that you gave it."""
+        found = []
+        for topic in [topics] if np.isscalar(topics) else topics:
+            if isinstance(topic, str) and topic and topic in self.names:
+                found += [n for n, name in enumerate(self.names) if name == topic]
+            elif str(topic).isdecimal() and int(str(topic)) < self.n_topics:
+                found.append(int(str(topic)))
+            else:
+                raise ValueError(
+                    f"There is no topic {topic!r}. Give its name, or its id from 0 to {self.n_topics - 1}."
+                )
+        return sorted(set(found))
+
+    def look_up(self, text: str) -> tuple[list[str], list[str]]:
+        """The words of a search that the corpus has, and those that it lacks."""
+        text = text.strip()
+        words = [text] if text in self.word_index else list(dict.fromkeys(self.tokenizer(text)))
+        known = [word for word in words if word in self.word_index and self.in_corpus[self.word_index[word]]]
+        return known, [word for word in words if word not in known] if known else [text] * bool(text)
+
+    def words_of(self, topics: Any) -> list[str]:
+        """The words of these topics and of those below them, which a model without the topics ignores."""
+        return [
+            self.vocabulary[column]
+            for column in np.flatnonzero(self.tree.words_of(self.ids(topics))).tolist()
+        ]
 
     def count_matrix(self, texts: Any) -> sparse.csr_array:
         """Documents × vocabulary counts, with the texts read as the corpus was."""
@@ -219,7 +273,7 @@ class Topics:
 
     def top_words(self, n_words: int = 10) -> pd.DataFrame:
         """A row per topic: its name, if any has one, and its words by rank."""
-        top = self._top_columns(n_words)
+        top = _top_columns(self.phi, n_words)
         table = pd.DataFrame(np.array(self.vocabulary, dtype=object)[top], columns=range(1, top.shape[1] + 1))
         if any(self.names):
             table.insert(0, "name", list(self.names))
@@ -227,12 +281,12 @@ class Topics:
 
     def coherence(self, texts: Any, n_words: int = 10) -> pd.Series:
         """Each topic's mean NPMI over pairs of its top words, by their co-occurrence in `texts`."""
-        npmi = quality.npmi(self._top_columns(n_words), self.count_matrix(texts))
+        npmi = quality.npmi(_top_columns(self.phi, n_words), self.count_matrix(texts))
         return pd.Series(npmi, name="npmi").rename_axis(index="topic")
 
     def diversity(self, n_words: int = 25) -> float:
         """The share of distinct words among a chain's top words, averaged over chains."""
-        tops = [chain._top_columns(n_words) for chain in self.chains]
+        tops = [_top_columns(chain.phi, n_words) for chain in self.chains]
         return float(np.mean([len(np.unique(top)) / top.size for top in tops]))
 
     def coverage(self, texts: Any) -> quality.Coverage:
@@ -319,18 +373,6 @@ class Topics:
         arguments["tokenizer"] = restore_tokenizer(description["tokenizer"], tokenizer)
         return cls(**arguments)
 
-    def _top_columns(self, n_words: int) -> NDArray[np.int64]:
-        check_integer("n_words", n_words)
-        n_words = min(n_words, len(self.vocabulary))
-        floors = np.partition(self.phi, -n_words, axis=1)[:, -n_words]
-        tops = (np.flatnonzero(row >= floor) for row, floor in zip(self.phi, floors, strict=True))
-        return np.array(
-            [
-                top[np.argsort(-row[top], kind="stable")[:n_words]]
-                for row, top in zip(self.phi, tops, strict=True)
-            ]
-        )
-
     def _select(self, names: Iterable[str], rows: Any) -> dict[str, Any]:
         return {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
 
@@ -365,9 +407,8 @@ class Topics:
 
     def __repr__(self) -> str:
         known = "".join(f", {name}" for name in self.knowledge)
-        return (
-            f"Topics({' + '.join(map(str, self.chain_sizes))} topics, {len(self.vocabulary):,} words{known})"
-        )
+        levels = " › ".join(map(str, sorted(self.chain_sizes)))
+        return f"Topics({levels} topics, {len(self.vocabulary):,} words{known})"
 
 
 def check_vocabulary(vocabulary: Iterable[str] | Mapping[str, int]) -> tuple[str, ...]:
@@ -384,6 +425,16 @@ def check_vocabulary(vocabulary: Iterable[str] | Mapping[str, int]) -> tuple[str
     if len(set(words)) < len(words):
         raise ValueError(f"The vocabulary repeats {Counter(words).most_common(1)[0][0]!r}.")
     return tuple(map(str, words))
+
+
+def _top_columns(scores: NDArray, n_words: int) -> NDArray[np.int64]:
+    check_integer("n_words", n_words)
+    n_words = min(n_words, scores.shape[1])
+    floors = np.partition(scores, -n_words, axis=1)[:, -n_words]
+    tops = (np.flatnonzero(row >= floor) for row, floor in zip(scores, floors, strict=True))
+    return np.array(
+        [top[np.argsort(-row[top], kind="stable")[:n_words]] for row, top in zip(scores, tops, strict=True)]
+    )
 
 
 def _checked_array(name: str, values: Any, length: int) -> NDArray:

@@ -1,6 +1,5 @@
-"""Topic coherence, near-duplicate topics, and a corpus's coverage of a task."""
+"""Topic coherence, and a corpus's coverage of a task."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.text.documents import Documents
-
-_SAME_THEME = 0.5  # the cosine of two rows of Φ
 
 
 def npmi(top_columns: NDArray, counts: sparse.csr_array) -> NDArray[np.float64]:
@@ -27,20 +24,6 @@ def npmi(top_columns: NDArray, counts: sparse.csr_array) -> NDArray[np.float64]:
             pairs = np.log(joint / apart) / -np.log(joint)
         scores.append(np.select([joint == 0, joint == 1], [-1.0, 1.0], pairs).mean())
     return np.array(scores)
-
-
-def themes(phi: NDArray, chain_sizes: Sequence[int]) -> NDArray[np.int64]:
-    """Chain by chain, smallest first, each topic joins the likest earlier theme, or else leads its own."""
-    unit = (phi / np.linalg.norm(phi, axis=1, keepdims=True)).astype(np.float32)
-    leads, earlier = np.arange(len(phi)), np.empty(0, int)
-    for chain in sorted(np.split(leads.copy(), np.cumsum(chain_sizes)[:-1]), key=len):
-        if len(earlier):
-            cosines = unit[chain] @ unit[earlier].T
-            leads[chain] = np.where(
-                cosines.max(axis=1) >= _SAME_THEME, earlier[cosines.argmax(axis=1)], chain
-            )
-        earlier = np.union1d(earlier, leads[chain])
-    return leads
 
 
 @dataclass(frozen=True, repr=False)

@@ -77,7 +77,8 @@ def neuron_topics(models: Mapping[str, Neurons], n_neurons: int = 2) -> pd.DataF
     rows = {}
     for model, neurons in models.items():
         top = neurons.top_topics()
-        for neuron in neurons.profiles.max(axis=1).nlargest(n_neurons).index:
+        pronounced = neurons.profiles.max(axis=1).nlargest(n_neurons).index
+        for neuron in pronounced if neurons.own_topics is None else range(n_neurons):  # those are by strength
             rows[model, f"neuron {neuron}"] = _titled(top[top["neuron"] == neuron])
         rows[model, "overall"] = _titled(neurons.salient_topics())
     index = pd.MultiIndex.from_tuples(list(rows), names=["model", "of"])

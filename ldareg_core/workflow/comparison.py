@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.evaluation.intervals import interval_of
-from ldareg_core.workflow.folds import MIN_UNITS, NO_CORPUS, OURS
+from ldareg_core.workflow.folds import ALL_TOPICS, MIN_UNITS, NO_CORPUS, OURS
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,12 @@ class Comparison:
         else:
             said = "Cannot tell whether the corpus helped"
         return f"{said}: {mean:+.2f} {self.measure} points (95% interval {low:+.2f} to {high:+.2f})."
+
+    def cost(self) -> str:
+        """Of switching topics off."""
+        mean, low, high = self.lead_over(ALL_TOPICS)
+        interval = f" (95% interval {low:+.2f} to {high:+.2f})" * self.has_intervals
+        return f"Switching them off changes the score by {mean:+.2f} {self.measure} points{interval}."
 
     @cached_property
     def _resampled(self) -> pd.DataFrame:

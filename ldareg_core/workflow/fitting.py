@@ -64,6 +64,7 @@ class Outcome:
         counts = table["label"].explode().value_counts()
         if not self.is_numeric and len(lone := counts.index[counts == 1]):
             parts.append(f"These labels have one example each: {', '.join(map(repr, lone[:10]))}.")
+        parts += self._switched_off()
         if validation is None:
             return [*parts, f"Not cross-validated. That takes {MIN_LABELS} labels and two usable folds."]
         n_unscored = len(table) - n_blank - len(validation.rows)
@@ -89,6 +90,18 @@ class Outcome:
     @property
     def is_numeric(self) -> bool:
         return isinstance(self.classifier, LDARegRegressor)
+
+    def _switched_off(self) -> list[str]:
+        trained = self.classifier.trained_
+        if not trained.switched_off:
+            return []
+        titles = "; ".join(f"{topic}: {trained.topics.titles[topic]}" for topic in trained.switched_off)
+        words = trained.features.ignored
+        return [
+            f"Topics switched off: {titles}. The model ignores their {len(words):,} words, such as "
+            f"{', '.join(words[:8])}. TF-IDF still reads them.",
+            *([self.validation.cost()] if self.validation else []),
+        ]
 
     def _reading(self) -> str:
         if self.is_numeric:

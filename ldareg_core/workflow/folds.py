@@ -1,4 +1,4 @@
-"""The folds of a user's cross-validation, and the three models that are compared on them."""
+"""The folds of a user's cross-validation, and the models that are compared on them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,6 +17,7 @@ from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.parallel import run_jobs
 
 OURS, NO_CORPUS, BASELINE = "with the corpus", "without the corpus", "TF-IDF + linear"
+ALL_TOPICS = "with all topics"
 MIN_LABELS = 20
 MIN_UNITS = 10  # groups, for an interval to mean anything
 _MAX_THREADS = 3  # much of a fit holds the GIL, and each thread takes its own memory
@@ -42,9 +43,15 @@ def predict_folds(
     by_model: Callable[[Any, Split], Any],
     by_baseline: Callable[[Split], Any],
 ) -> dict[str, list[Any]]:
-    """For each of the three models, what it predicts in each fold. `data` is the texts, labels and groups."""
-    without_corpus = clone(model).set_params(topics=None, **model.chosen_prior().without_corpus)
-    models, (texts, labels, groups) = {OURS: model, NO_CORPUS: without_corpus, BASELINE: None}, data
+    """For each model, what it predicts in each fold. `data` is the texts, labels and groups."""
+    texts, labels, groups = data
+    models: dict[str, Any] = {OURS: model}
+    without_corpus = clone(model).set_params(**model.chosen_prior().without_corpus)
+    if model.trained_.switched_off:  # then the topics still say which words to ignore
+        models[ALL_TOPICS] = clone(model).set_params(without_topics=())
+    else:
+        without_corpus.set_params(topics=None)
+    models |= {NO_CORPUS: without_corpus, BASELINE: None}
 
     def predict(model: Any, split: Split, report: Callable[[float], None]) -> Any:
         torch.set_num_threads(1)  # the folds have the cores

@@ -19,16 +19,21 @@ from ldareg_core.text.labels import Labels
 from ldareg_core.text.measurements import Measurements
 
 if TYPE_CHECKING:
+    from ldareg_core.nn.inputs import Samples
     from ldareg_core.supervised import LDARegEstimator
+    from ldareg_core.trained import Trained
 
 NO_TEXT, NO_KNOWN_WORD = "no text", "no known word"
+_FAINT = 0.05  # of a text's first topic
 _ROWS_AT_A_TIME, _CHARACTERS_AT_A_TIME = 5000, 20_000_000
 
 
 def predict_table(
     model: "LDARegEstimator | Predictor", texts: Sequence[str], n_topics: int = 0
 ) -> pd.DataFrame:
-    """`label`, a `p_` column per class, the `n_topics` topics that most support each label, and a `note`.
+    """`label`, a `p_` column per class, and a `note`.
+
+    With `n_topics`, also a sentence with the `reason` for each label, and the topics that most support it.
 
     A number has `low` and `high`, the ends of its 90% interval, in place of the probabilities. A text in
     which the model knows no word gets no label, and a note that says so.
@@ -36,7 +41,7 @@ def predict_table(
     if isinstance(model, Predictor):
         predictor, matrix = model, model.read(texts)
     else:
-        predictor, matrix = model.trained_, model.encode(texts).matrix
+        predictor, matrix = model.trained_, (samples := model.encode(texts)).matrix
     coding, outputs, is_known = predictor.labels, predictor.outputs(matrix), predictor.features.knows(matrix)
     if isinstance(coding, Measurements):
         numbers = coding.with_bounds(outputs)
@@ -48,16 +53,9 @@ def predict_table(
         table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in coding.classes])
         table.insert(0, "label", np.where(is_known, labels, ""))
     if n_topics:
-        if isinstance(model, Predictor) or "topics" not in model.trained_.terms:
-            raise ValueError(
-                "This model has no topic terms, so it has no top topics. Leave out --top-topics."
-            )
-        top = supporting_topics(model, texts, n_topics)
-        ranked = top.assign(rank=top.groupby("document").cumcount()).pivot(
-            index="document", columns="rank", values="name"
-        )
-        names = ranked.reindex(index=range(len(texts)), columns=range(n_topics)).to_numpy(dtype=object)
-        table[[f"topic_{rank + 1}" for rank in range(n_topics)]] = np.where(is_known[:, None], names, None)
+        if isinstance(model, Predictor) or model.trained_.topics is None:
+            raise ValueError("This model has no topics. Leave out --top-topics.")
+        table = table.join(_explained(model.trained_, samples, n_topics).where(pd.Series(is_known), axis=0))
     table["note"] = [
         "" if known else NO_KNOWN_WORD if text.strip() else NO_TEXT
         for known, text in zip(is_known.tolist(), texts, strict=True)
@@ -65,38 +63,21 @@ def predict_table(
     return table
 
 
-def supporting_topics(model: "LDARegEstimator", texts: Sequence[str], n_topics: int) -> pd.DataFrame:
-    """Per text, the topics that add most to its predicted or, of several, its likeliest label.
+def _explained(trained: "Trained", samples: "Samples", n_topics: int) -> pd.DataFrame:
+    from ldareg_core.explain.contributions import classes_to_explain, topic_support  # these need torch
+    from ldareg_core.explain.reasons import reasons
 
-    A number counts as the label "high" or "low", by its side of the mean.
-    """
-    trained = model.trained_
-    coding, outputs = trained.labels, trained.logits(model.encode(texts))
-    if is_number := isinstance(coding, Measurements):
-        classes = (outputs[:, 0] > 0).astype(int)
-    else:
-        scores = coding.probabilities(outputs)
-        classes = (scores if coding.is_multilabel else coding.choose(scores, trained.thresholds)).argmax(
-            axis=1
-        )
-    parts = [pd.DataFrame({"document": [], "label": [], "name": [], "contribution": []})]
-    for position in np.unique(classes):
-        rows = np.flatnonzero(classes == position)
-        terms = model.explain(
-            [texts[row] for row in rows.tolist()],
-            label=None if is_number else coding.classes[position],
-            n_topics=4 * n_topics + 4,
-            n_words=1,
-        ).query("term == 'topic'")
-        terms = terms.assign(document=rows[terms["document"]])
-        if is_number:
-            terms = terms.assign(label=("low", "high")[position])
-            terms["contribution"] *= 2 * position - 1
-        parts.append(terms.groupby(["document", "label", "name"], as_index=False)["contribution"].sum())
-    totals = (
-        pd.concat(parts[1:] or parts).query("contribution > 0").sort_values("contribution", ascending=False)
+    assert trained.topics is not None
+    classes = classes_to_explain(trained, samples)
+    table = pd.DataFrame(
+        {"reason": [each.spelled() for each in reasons(trained, samples, classes)]}, dtype=object
     )
-    return totals.groupby("document").head(n_topics)
+    support = topic_support(trained, samples, classes)
+    top = np.argsort(-support.to_numpy(), axis=1, kind="stable")[:, :n_topics]
+    values = np.take_along_axis(support.to_numpy(), top, axis=1)
+    names = pd.DataFrame(np.array(trained.topics.titles, object)[support.columns][top], dtype=object)
+    names = names.where(values > _FAINT * values[:, :1].clip(min=0)).reindex(columns=range(n_topics))
+    return names.rename(columns=lambda rank: f"topic_{rank + 1}").join(table)
 
 
 def stream_predictions(

@@ -3,16 +3,23 @@
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from ldareg_core.explain.contributions import classes_to_explain, topic_support
 from ldareg_core.io.export import as_csv
 from ldareg_core.io.outputs import Content, OutputFolder
-from ldareg_core.views.explorers import PredictionExplorer, markup
+from ldareg_core.views.explorers import markup
+from ldareg_core.views.explorers.explanation import explanation
 from ldareg_core.views.page import whole_page
 from ldareg_core.workflow.fitting import Outcome
-from ldareg_core.workflow.predicting import predict_table, supporting_topics
+from ldareg_core.workflow.predicting import predict_table
 
 _N_TEXTS, _N_EXAMPLES, _N_ROWS = 1000, 4, 10
+_TOPICS = (
+    "A topic is a group of words that occur together. If one is a shortcut, such as a signature, "
+    "fit again with <code>--without-topic</code> and its number."
+)
 
 
 def unused_folder(stem: Path) -> Path:
@@ -29,15 +36,13 @@ def write_report(outcome: Outcome, folder: Path) -> Path:
     ]
     subject = "high and low values" if outcome.is_numeric else "each label"
     if len(topics := topics_by_label(outcome)):
-        parts += [f"<h2>The topics behind {subject}</h2>", _table(topics.reset_index())]
+        parts += [f"<h2>The topics behind {subject}</h2>", f"<p>{_TOPICS}</p>", _table(topics.reset_index())]
     else:
         parts.append(
             "<p>The labels show no clear link to the topics. Trust the words below more than the topics.</p>"
         )
     parts.append("<h2>Some predictions, explained</h2>")
-    parts += [
-        PredictionExplorer(outcome.classifier, [text]).page.value + "<hr>" for text in _examples(outcome)
-    ]
+    parts += [markup.page(explanation(outcome.classifier, text)) + "<hr>" for text in _examples(outcome)]
     for title, table in {
         "Worth labelling next": outcome.to_label,
         "Likely mislabels": outcome.mislabels,
@@ -68,18 +73,22 @@ def _tables(outcome: Outcome) -> dict[str, Content]:
 
 
 def topics_by_label(outcome: Outcome, n_topics: int = 4) -> pd.DataFrame:
-    """For each label, the topics that most support it, with their mean share of its texts' logits."""
-    classifier, prior = outcome.classifier, outcome.classifier.prior_fit_
-    if prior is None or not prior.trusts_corpus or "topics" not in classifier.trained_.terms:
+    """For each label, the topics that most support it, with their share of all topics' support."""
+    trained, prior = outcome.classifier.trained_, outcome.classifier.prior_fit_
+    if prior is None or not prior.trusts_corpus:
         return pd.DataFrame()
     texts = outcome.table["text"].sample(min(len(outcome.table), _N_TEXTS), random_state=0).tolist()
-    top = supporting_topics(classifier, texts, 5).rename(columns={"name": "topic"})
-    means = top.groupby(["label", "topic"])["contribution"].sum() / top.groupby("label")["document"].nunique()
-    return (
-        means.groupby("label", group_keys=False)
-        .nlargest(n_topics)
-        .to_frame("size" if outcome.is_numeric else "logit")
-    )
+    classes = classes_to_explain(trained, samples := outcome.classifier.encode(texts))
+    labels = trained.labels.classes[classes]
+    if outcome.is_numeric:
+        labels = np.where(trained.logits(samples)[:, 0] > 0, "high", "low")
+    totals = topic_support(trained, samples, classes).groupby(labels).sum().clip(lower=0)
+    rows = [
+        (label, markup.topic(trained.topics.titles, topic), f"{size / sizes.sum():.0%}")
+        for label, sizes in totals.iterrows()
+        for topic, size in sizes[sizes > 0].nlargest(n_topics).items()
+    ]
+    return pd.DataFrame(rows, columns=["label", "topic", "share of the label's support"]).set_index("label")
 
 
 def _examples(outcome: Outcome) -> list[str]:

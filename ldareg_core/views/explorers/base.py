@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
+from weakref import WeakSet
 
 import ipywidgets as widgets
 from IPython.display import HTML
 
+from ldareg_core.supervised import NAME_WATCHERS
 from ldareg_core.text.documents import is_matrix, text_column
 from ldareg_core.views.explorers import markup
 
@@ -28,10 +30,17 @@ class Explorer:
         """The page as it stands, for a report."""
         return HTML(self.page.value)
 
-    def _assemble(self, *rows: Sequence[widgets.Widget]) -> None:
+    def names_changed(self) -> None:
+        self._refresh()
+
+    def _assemble(self, *rows: Sequence[widgets.Widget], model: Any = None) -> None:
+        """`model` is the one whose topics the page names."""
+        if model is not None:
+            NAME_WATCHERS.setdefault(model, WeakSet()).add(self)
         self.page = widgets.HTML(markup.page(self.render()))  # an error here should reach the caller
         for control in (control for row in rows for control in row):
             control.style.description_width = "initial"
+            control.layout.max_width = "98%"
             control.observe(lambda _: self._refresh(), "value")
         lines = [
             widgets.HBox(list(row), layout={"flex_flow": "row wrap", "grid_gap": "2px 16px"}) for row in rows

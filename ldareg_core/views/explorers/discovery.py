@@ -11,7 +11,7 @@ from ldareg_core.views.explorers.base import Explorer
 
 
 class DiscoveryExplorer(Explorer):
-    """Walk through the neurons of a "dnn-2l" or "dnn-3l" student, or jump to the one for a word."""
+    """Walk through the neurons of a "dnn-2l" or "dnn-3l" student, or jump to the one for some words."""
 
     def __init__(self, student: DistilledLDA, word: str = "") -> None:
         self._discovery = Discovery(student)
@@ -20,21 +20,33 @@ class DiscoveryExplorer(Explorer):
         options = [(self._layer_name(layer), layer) for layer in self._discovery.activations]
         self.layer = widgets.Dropdown(options=options, value=self._output, description="Layer")
         self.neuron = widgets.IntSlider(0, min=0, description="Neuron")
-        self.word = widgets.Text(word, description="Find a word", continuous_update=False)
+        self.word = widgets.Text(word, description="Find", continuous_update=False)
         self._follow()
         for control in (self.layer, self.word):
             control.observe(lambda _: self._follow(), "value")
         self._assemble([self.layer, self.neuron, self.word])
 
     def render(self) -> str:
-        layer, neuron, word = self.layer.value, self.neuron.value, self.word.value.strip()
-        page = markup.picture(self.figure(), "A neuron and the neurons that feed it")
-        if word and self._found() is None:
-            page = markup.note(f"“{word}” is not in the vocabulary.") + page
+        layer, neuron, teacher = self.layer.value, self.neuron.value, self._discovery.teacher
+        unknown = teacher.look_up(self.word.value)[1]
+        page = markup.note(f"“{' '.join(unknown)}” is not in the vocabulary.") * bool(unknown)
+        page += markup.note("Each box has the words that excite a neuron most, and the neurons that feed it.")
+        page += self._box(layer, neuron, 3)
         if layer == self._output:
             words = self._lda_words.loc[neuron]
             page += markup.note(f"LDA's own top words for topic {neuron}: {', '.join(words)}")
         return page
+
+    def _box(self, layer: int, neuron: int, n_sources: int, weight: float | None = None) -> str:
+        title = f"{self._layer_name(layer)}, neuron {neuron}" + (f", weight {weight:.2f}" if weight else "")
+        sources = self._discovery.sources(layer, neuron, n_sources)
+        return (
+            f'<div style="border:1px solid {markup.QUIET};border-radius:6px;padding:0 8px 6px;margin:6px 0">'
+            + markup.heading(title.capitalize())
+            + markup.escape(", ".join(self._discovery.words(layer, neuron)))
+            + markup.columns(*(self._box(layer - 1, source, 2, weight) for source, weight in sources))
+            + "</div>"
+        )
 
     def figure(self) -> "markup.Figure":
         """The chosen neuron on top of its strongest sources. Thicker lines are larger weights."""
@@ -76,11 +88,7 @@ class DiscoveryExplorer(Explorer):
     def _layer_name(self, layer: int) -> str:
         return "output" if layer == self._output else f"hidden {layer}"
 
-    def _found(self) -> int | None:
-        tokens = list(self._discovery.teacher.tokenizer(self.word.value))
-        return self._discovery.neuron_for(self.layer.value, tokens[0]) if tokens else None
-
     def _follow(self) -> None:
         self.neuron.max = len(self._discovery.activations[self.layer.value]) - 1
-        if (found := self._found()) is not None:
+        if (found := self._discovery.neuron_for(self.layer.value, self.word.value)) is not None:
             self.neuron.value = found

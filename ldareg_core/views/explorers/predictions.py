@@ -1,167 +1,104 @@
-"""The prediction explorer: a text's probabilities, topics and highlighted words; the worst errors."""
+"""The prediction explorer: any text's prediction, explained, and a list of the worst errors."""
 
 from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ldareg_core.supervised import LDARegEstimator
 from ldareg_core.text.documents import EventSequence
-from ldareg_core.text.measurements import LEVEL, Measurements
-from ldareg_core.text.phrases import START
+from ldareg_core.text.measurements import Measurements
 from ldareg_core.views.explorers import markup
 from ldareg_core.views.explorers.base import Explorer, first_texts
+from ldareg_core.views.explorers.explanation import explanation
 
-_N_CHOICES, _N_TOKENS, _MAX_TEXTS = 100, 600, 20_000
-_TERMS = {
-    "absent topics": "the topics that it is not about",
-    "vectors": "word vectors",
-    "residual": "the words' own weights",
-}
+_N_CHOICES, _MAX_TEXTS = 100, 20_000
 
 
 class PredictionExplorer(Explorer):
-    """For a classifier or a regressor. Type a text, or pick one of `texts`. With their `labels`, the worst of
-    the first 20,000 come first.
+    """For a classifier or a regressor. Type a text, or pick one of `texts`.
 
-    A page can end up in a report, so it shows the events and labels of an `EventSequence` only on
+    With their `labels`, the list holds the errors among the first 20,000, worst first. Blank labels are
+    skipped. A page can end up in a report, so it shows the events and labels of an `EventSequence` only on
     `show_records=True`.
     """
 
     def __init__(
-        self, classifier: Any, texts: Any = (), labels: Any = None, *, show_records: bool = False
+        self, classifier: LDARegEstimator, texts: Any = (), labels: Any = None, *, show_records: bool = False
     ) -> None:
         self._classifier, self._texts = classifier, first_texts(texts, _MAX_TEXTS)
         self._is_private = not show_records and any(isinstance(each, EventSequence) for each in self._texts)
         self._coding = classifier.trained_.labels
-        self._is_number = isinstance(self._coding, Measurements)
-        self._truths = None if labels is None else self._coding.indicator(labels)[:_MAX_TEXTS]
-        if self._truths is not None and len(self._truths) != len(self._texts):
-            raise ValueError(f"There are {len(self._texts)} texts, but {len(self._truths)} labels.")
-        options = [(markup.excerpt(self._spell(row), 90), int(row)) for row in self._order()[:_N_CHOICES]]
-        wide = {"width": "640px", "max_width": "98%"}
+        self._truths: dict[int, NDArray] = {} if labels is None else self._read(labels)
+        errors = self._errors() if self._truths else []
+        self._count = ""
+        if self._truths and not isinstance(self._coding, Measurements):
+            self._count = f"The model is wrong on {len(errors):,} of {len(self._truths):,} labelled texts."
+        rows = (errors or range(len(self._texts)))[:_N_CHOICES]
         self.choice = widgets.Dropdown(
-            options=options, description="Pick" if labels is None else "Worst errors", layout=wide
+            options=[(markup.excerpt(self._spell(row), 90), row) for row in rows],
+            description="Worst errors" if errors else "Pick",
+            layout=markup.WIDE,
         )
         self.text = widgets.Textarea(
             self._picked(), placeholder="Type a text", rows=3, layout={"width": "98%"}
         )
         classes = [(str(label), n) for n, label in enumerate(self._coding.classes)]
-        self.label = widgets.Dropdown(options=[("the likeliest label", -1), *classes], description="Explain")
+        self.label = widgets.Dropdown(options=[("the predicted label", -1), *classes], description="Explain")
         self.choice.observe(lambda _: setattr(self.text, "value", self._picked()), "value")
-        self._assemble([self.choice] * bool(options) + [self.label] * (not self._is_number), [self.text])
+        controls = [self.choice] * bool(rows) + [self.label] * (len(classes) > 1)
+        self._assemble(controls, [self.text], model=classifier)
 
     def render(self) -> str:
-        classifier, row = self._classifier, self.choice.value
+        row, column = self.choice.value, self.label.value
         is_picked = row is not None and self.text.value == self._picked()
-        sample = self._texts[row] if is_picked else self.text.value
-        if self._is_number:
-            label, left, aim, sides = None, self._number(sample), "the prediction", ("raise", "lower", "it")
-        else:
-            [probabilities] = classifier.predict_proba([sample])
-            label = classifier.classes_[probabilities.argmax() if self.label.value < 0 else self.label.value]
-            likeliest = np.argsort(-probabilities)[:6]
-            left = markup.heading("Probabilities") + markup.bars(
-                classifier.classes_[likeliest], probabilities[likeliest].tolist(), "{:.0%}"
-            )
-            aim, sides = f"the logit of “{label}”", ("for", "against", f"“{label}”")
-        table = classifier.explain([sample], label=label, n_words=None)
-        right = markup.heading(f"Contributions to {aim}") + _terms(
-            table, not self._is_private, self._is_number
-        )
-        if self._is_private:
-            return markup.columns(left + markup.note("The record is hidden: pass show_records=True."), right)
-        if is_picked and self._truths is not None:
-            left += markup.note(f"Labelled: {self._spell_label(self._truths[row])}")
-        left += markup.heading(
-            "Words " + "that " * self._is_number + "{} (blue) and {} (orange) {}".format(*sides)
-        )
-        return markup.columns(left + self._highlights(sample, table), right)
-
-    def _number(self, sample: Any) -> str:
-        outputs = self._classifier.trained_.logits(self._classifier.encode([sample]))
-        [(value, low, high)] = self._coding.with_bounds(outputs)
-        interval = f"{LEVEL:.0%} interval: {self._rounded(low)} to {self._rounded(high)}"
-        return markup.heading(f"Predicted: {self._rounded(value)}") + markup.note(interval) * bool(
-            np.isfinite(low)
+        is_labelled = is_picked and row in self._truths and not self._is_private
+        return explanation(
+            self._classifier,
+            self._texts[row] if is_picked else self.text.value,
+            None if column < 0 else self._coding.classes[column],
+            f"Labelled: {self._spell_label(self._truths[row])}. {self._count}" if is_labelled else "",
+            self._is_private,
         )
 
-    def _rounded(self, value: float) -> str:
-        """To about a hundredth of the values' spread."""
-        return f"{value:,.{max(1 - int(np.floor(np.log10(self._coding.scale))), 0)}f}"
+    def _read(self, labels: Any) -> dict[int, NDArray]:
+        """The indicator of each row that has a label."""
+        if not isinstance(labels, pd.DataFrame):
+            labels = labels.toarray() if hasattr(labels, "toarray") else labels
+            labels = pd.DataFrame(labels) if self._coding.form == "indicator" else pd.Series(list(labels))
+        labels = labels.iloc[:_MAX_TEXTS]
+        if len(labels) != len(self._texts):
+            raise ValueError(f"There are {len(self._texts)} texts, but {len(labels)} labels.")
+        is_blank = labels.isna() | labels.map(lambda label: isinstance(label, str) and not label.strip())
+        rows = np.flatnonzero(~pd.DataFrame(is_blank).any(axis=1))
+        given = labels.iloc[rows].infer_objects()
+        return dict(zip(map(int, rows), self._coding.indicator(given), strict=True)) if len(rows) else {}
 
-    def _spell_label(self, truth: Any) -> str:
-        if self._is_number:
-            return self._rounded(self._coding.values(truth[None])[0])
+    def _errors(self) -> list[int]:
+        """A number is seldom exactly right, so all count. A text with no known word has no prediction."""
+        trained, rows, truths = self._classifier.trained_, [*self._truths], np.array([*self._truths.values()])
+        samples = self._classifier.encode([self._texts[row] for row in rows])
+        expected, is_wrong = trained.logits(samples), trained.features.knows(samples.matrix)
+        if not isinstance(self._coding, Measurements):
+            expected = self._coding.probabilities(expected)
+            is_wrong &= (self._coding.choose(expected, trained.thresholds) != truths).any(axis=1)
+        return [
+            rows[n] for n in np.argsort(-np.abs(expected - truths).sum(axis=1), kind="stable") if is_wrong[n]
+        ]
+
+    def _spell_label(self, truth: NDArray) -> str:
+        if isinstance(self._coding, Measurements):
+            return self._coding.rounded(self._coding.values(truth[None])[0])
         return ", ".join(map(str, self._coding.classes[truth > 0])) or "none"
-
-    def _order(self) -> Any:
-        if self._truths is None:
-            return range(len(self._texts))
-        outputs = self._classifier.trained_.logits(self._classifier.encode(self._texts))
-        expected = outputs if self._is_number else self._coding.probabilities(outputs)
-        return np.argsort(-np.abs(expected - self._truths).sum(axis=1), kind="stable")
 
     def _picked(self) -> str:
         return "" if self.choice.value is None else self._spell(self.choice.value)
 
     def _spell(self, row: int) -> str:
-        return f"Sample {row}" if self._is_private else _as_text(self._texts[row])
-
-    def _highlights(self, sample: Any, table: pd.DataFrame) -> str:
-        # A phrase's share goes to its words in equal parts.
-        words = [
-            [*filter(START.__ne__, word.split())] if term == "phrases" else [word]
-            for term, word in zip(table["term"], table["word"], strict=True)
-        ]
-        shares = table.assign(word=words, contribution=table["contribution"] / [len(each) for each in words])
-        weights = shares.explode("word").groupby("word")["contribution"].sum().to_dict()
-        scale = max(map(abs, weights.values())) or 1
-
-        def paint(piece: str, tokens: Any) -> str:
-            return markup.tint(
-                piece, float(np.clip(sum(weights.get(token, 0) for token in tokens) / scale, -1, 1))
-            )
-
-        if isinstance(sample, EventSequence):
-            return "<br>".join(
-                " · ".join(paint(event, [event]) for event in bag) for bag in sample.bags if bag
-            )
-        if not isinstance(sample, str):
-            return " ".join(paint(token, [token]) for token in sample[:_N_TOKENS])
-        tokenizer, pieces = self._classifier.trained_.tokenizer, sample.split()
-        painted = [_paint_piece(piece, list(tokenizer(piece)), paint) for piece in pieces[:_N_TOKENS]]
-        return " ".join(painted) + " …" * (len(pieces) > _N_TOKENS)
-
-
-def _paint_piece(piece: str, tokens: list[str], paint: Any) -> str:
-    """Each token where it stands in the text as typed, or the whole piece where the tokenizer rewrote it."""
-    parts, at, lowered = [], 0, piece.lower().replace("’", "'")
-    for token in tokens:
-        start = lowered.find(token.lower(), at)
-        if start < 0 or len(lowered) != len(piece):
-            return paint(piece, tokens)
-        parts += [markup.escape(piece[at:start]), paint(piece[start : (at := start + len(token))], [token])]
-    return "".join(parts) + markup.escape(piece[at:])
-
-
-def _terms(table: pd.DataFrame, with_words: bool, is_number: bool) -> str:
-    names, values, details = [], [], []
-    for (_, name), rows in table.groupby([table["topic"].fillna(-1), "name"], sort=False):
-        topic, total = rows["topic"].iloc[0], rows["contribution"].sum()
-        names.append(_TERMS.get(name, name) if pd.isna(topic) else f"{topic}: {name}")
-        values.append(total)
-        details.append(
-            "← " + ", ".join(rows["word"][rows["contribution"] * total > 0][:4])
-            if total and with_words
-            else ""
-        )
-    return markup.bars(names, values, details=details) + markup.note(
-        f"They add up to {sum(values):+.2f}, from the empty text's {'prediction' if is_number else 'logit'}."
-    )
-
-
-def _as_text(sample: Any) -> str:
-    if isinstance(sample, EventSequence):
-        return " | ".join(" ".join(bag) for bag in sample.bags)
-    return sample if isinstance(sample, str) else " ".join(sample) if np.iterable(sample) else ""
+        if self._is_private:
+            return f"Sample {row}"
+        if isinstance(sample := self._texts[row], EventSequence):
+            return " | ".join(" ".join(bag) for bag in sample.bags)
+        return sample if isinstance(sample, str) else " ".join(sample) if np.iterable(sample) else ""
