@@ -26,7 +26,8 @@ CELLS = [
     "PredictionExplorer(clf, texts, labels)",
     "ResultExplorer('results.csv')",
     "DiscoveryExplorer(load('student'))",
-    "PredictionExplorer(load('several'), texts, [{f'a{n // 2}', f'b{n % 2}'} for n in labels[:-9]] + [None] * 9)",
+    "sets = [{f'a{n // 2}', f'b{n % 2}'} for n in labels[:-9]] + [None] * 9\n"
+    "PredictionExplorer(load('several'), texts, sets)",
     "NeuronExplorer(load('several'), texts)",
 ]
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
