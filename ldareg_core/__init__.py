@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ldareg_core.distill.estimator import DistilledLDA
     from ldareg_core.io.clinical.literature import match_literature
     from ldareg_core.io.clinical.records import load_records
+    from ldareg_core.io.codebooks import read_codebook
     from ldareg_core.io.corpora import read_corpus
     from ldareg_core.io.datasets import load_dataset
     from ldareg_core.io.labelled import read_labelled
@@ -39,6 +40,7 @@ __all__ = [
     "load_dataset",
     "load_records",
     "match_literature",
+    "read_codebook",
     "read_corpus",
     "read_labelled",
 ]
@@ -59,6 +61,7 @@ _MODULES = {
     "load_dataset": "io.datasets",
     "load_records": "io.clinical.records",
     "match_literature": "io.clinical.literature",
+    "read_codebook": "io.codebooks",
     "read_corpus": "io.corpora",
     "read_labelled": "io.labelled",
 }

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ldareg_core.examples import descriptions
 from ldareg_core.nn.calibration import matched_thresholds
 from ldareg_core.nn.fitting import Job
 from ldareg_core.nn.likelihoods import Likelihood, likelihood_for
@@ -18,6 +19,8 @@ from ldareg_core.supervised import LDARegEstimator
 from ldareg_core.text.labels import Labels
 from ldareg_core.text.tokenizer import TokenizerLike
 from ldareg_core.trained import Trained
+
+_BY_LABEL = ("class_weight", "codebook")  # saved as pairs, since JSON would turn their keys into strings
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -41,15 +44,18 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
         weighting: what a word's count becomes: "tfidf" (as "correlated" has it), "counts" or "binary".
         strength: how much the prior weighs. It is λ for "paper" (1e-3), the rate for "l1" (2e-6) and "l2"
             (1e-3), and a multiple of the learned strength for "correlated" (1).
-        terms: what "correlated" uses beside each word's own weight: "topics", "vectors", "phrases", and the
-            names that you gave to `Topics.with_knowledge`. By default, all.
+        terms: what "correlated" uses beside each word's own weight: "topics", "vectors", "phrases",
+            "encoder", the labels' "names", and what you gave to `Topics.with_knowledge`. By default, all.
         without_topics: ids or names of topics to switch off. The model then never reads their words.
+        keep_encoder: tune the topics' encoder on the labels, and predict with it too. That is more accurate,
+            and hundreds of times slower.
         alpha, em_interval, warmup_epochs: the paper's α (1), I_EM (1) and E (0). See `PaperPrior`.
         update: "sparse", or "dense" for the timing study. The results are equal.
         weight_decay: on all parameters but the first layer's weights.
         early_stopping: hold out `validation_fraction` of the labels to choose the epoch, waiting `patience`
             epochs. "correlated" calibrates its probabilities there, and still learns from all labels.
         class_weight: None, "balanced", or a dict from label to weight.
+        codebook: a dict from label to its description. Such a label needs no example: try `fit([], [])`.
 
     Attributes:
         classes_, vocabulary_: the columns of the probabilities, and the words that the first layer reads.
@@ -58,6 +64,7 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
         weights_: the default model multiplied out: a row per word and phrase, and a column per label.
         history_, best_epoch_: the losses and the prior's progress by epoch, and the epoch that was kept.
             For the default, an epoch is one of the solver's steps.
+        encoder_: the sentence encoder that it has learned from, or None.
         coverage_: how much of the training texts' vocabulary the corpus has.
         learned_: what the prior has learned, by name. `theta_` is each neuron's mixture of topics under
             "paper", and `loadings_` the weights on the knowledge under "correlated".
@@ -67,6 +74,7 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
     """
 
     class_weight: Any = None
+    codebook: Mapping[Any, str] | None = None
 
     _kind: ClassVar[str] = "classifier"
 
@@ -112,8 +120,9 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
     @classmethod
     def from_state(cls, description: dict[str, Any], arrays: Arrays, tokenizer: TokenizerLike | None) -> Self:
         classifier = super().from_state(description, arrays, tokenizer)
-        if isinstance(classifier.class_weight, list):
-            classifier.class_weight = dict(classifier.class_weight)
+        for name in _BY_LABEL:
+            if isinstance(pairs := getattr(classifier, name), list):
+                setattr(classifier, name, dict(pairs))
         return classifier
 
     def __sklearn_tags__(self) -> Tags:
@@ -123,14 +132,13 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
 
     def _settings_to_save(self) -> dict[str, Any]:
         settings = super()._settings_to_save()
-        if isinstance(self.class_weight, Mapping):
-            settings["class_weight"] = list(
-                self.class_weight.items()
-            )  # JSON would turn the keys into strings
-        return settings
+        return settings | {n: [*settings[n].items()] for n in _BY_LABEL if isinstance(settings[n], Mapping)}
 
     def _coding(self, y: Any, sample_weight: Any) -> Labels:
-        return Labels.fit(y)
+        return Labels.fit(y, list(self._descriptions()))
+
+    def _descriptions(self) -> dict[Any, str]:
+        return {} if self.codebook is None else descriptions(self.codebook)
 
     def _likelihood(self, labels: Labels) -> Likelihood:
         return likelihood_for(labels.is_softmax)

@@ -102,6 +102,11 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--n-topics", metavar="K", type=_count, help="default: a tree of 25, 50 and 200")
     add("--max-words", metavar="N", type=_count, help="default: 30000")
 
+    add = parser.add_argument_group("outside knowledge").add_argument
+    add("--encoder", metavar="NAME", default="auto", help="a sentence encoder's name or folder, or none")
+    add("--keep-encoder", action="store_const", const=True, help="predict with it: better, and far slower")
+    add("--codebook", metavar="FILE", type=_path, help="a table with a label and its description in each row")
+
     group = parser.add_argument_group("the model")
     add = group.add_mutually_exclusive_group().add_argument
     add("--precision", metavar="P", type=float, help="save a threshold that reaches it, such as 0.9")

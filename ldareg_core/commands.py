@@ -48,6 +48,7 @@ def run(arguments: Namespace) -> None:
 
 
 def fit(arguments: Namespace) -> None:
+    from ldareg_core.io.codebooks import read_codebook
     from ldareg_core.io.labelled import read_labelled
 
     output = arguments.output
@@ -63,7 +64,23 @@ def fit(arguments: Namespace) -> None:
         "numeric",
         *_READING,
     )
+    if arguments.codebook and arguments.numeric is None:
+        options["numeric"] = False  # numbers that have descriptions are codes
     table = read_labelled(arguments.table, arguments.text or "text", arguments.label or "label", **options)
+    settings = _given(
+        arguments,
+        "prior",
+        "network",
+        "hidden_size",
+        "class_weight",
+        "without_topics",
+        "keep_encoder",
+        "device",
+    )
+    if arguments.codebook:
+        settings["codebook"] = read_codebook(
+            arguments.codebook, table["label"], arguments.encoding or "utf-8"
+        )
 
     from ldareg_core.workflow.fitting import Target, fit_table
     from ldareg_core.workflow.report import unused_folder, write_report
@@ -77,11 +94,12 @@ def fit(arguments: Namespace) -> None:
     outcome = fit_table(
         table,
         _corpus(arguments),
+        encoder=None if arguments.encoder.lower() == "none" else arguments.encoder,
         target=next(iter(targets), None),
         n_folds=arguments.folds,
         topic_options=_given(arguments, "n_topics", "max_words"),
         random_state=arguments.seed,
-        **_given(arguments, "prior", "network", "hidden_size", "class_weight", "without_topics", "device"),
+        **settings,
     )
     outcome.classifier.save(output)
     folder = arguments.report or unused_folder(output.with_name(f"{output.stem}-report"))

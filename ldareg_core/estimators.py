@@ -16,12 +16,13 @@ class NetworkEstimator(BaseEstimator):
 
     def set_params(self, **settings: Any) -> Self:
         """A new `device` also moves a fitted network there."""
-        if "device" in settings and (network := self._predicting_network()) is not None:
-            network.to(resolve_device(settings["device"]))
+        if "device" in settings:
+            self._move(settings["device"])
         return super().set_params(**settings)
 
-    def _predicting_network(self) -> Any:
-        return getattr(self, "network_", None)
+    def _move(self, device: str) -> None:
+        if network := getattr(self, "network_", None):
+            network.to(resolve_device(device))
 
     def _check_topics(self) -> None:
         if not isinstance(self.topics, Topics):

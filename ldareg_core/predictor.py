@@ -43,7 +43,7 @@ def load_linear(path: StrPath) -> LinearPredictor | None:
     """A saved default model, without its topics. None if the file holds anything else."""
     _, description, arrays = read_model(path, skip="topics/")
     try:
-        if description["architecture"]["kind"] != "linear" or description["columns"]:
+        if description["architecture"]["kind"] != "linear" or description["columns"] or description["tuned"]:
             return None
         tokenizer = restore_tokenizer(description["tokenizer"], None)
         weights = arrays["network/first.weight"], arrays["network/first.bias"]

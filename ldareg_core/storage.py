@@ -126,10 +126,10 @@ def unnest(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def _upgrade_from_1(kind: str, description: dict[str, Any], arrays: Arrays) -> None:
-    """Format 1 has no phrases, switched-off topics or user's knowledge, nor names its tokenizer's rules."""
+    """Format 1 has no phrases, encoder, switched-off topics or own knowledge, nor the tokenizer's rules."""
     if kind == "classifier":
         arrays["phrases"] = np.empty(0, np.int64)
-        description["switched_off"] = []
+        description |= {"switched_off": [], "encoder": None, "tuned": None}
     if (topics := description if kind == "topics" else description["topics"]) is None:
         description["tokenizer"] = {"rules": "1"}
         return

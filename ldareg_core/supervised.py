@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -16,13 +17,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ldareg_core.checks import check_choice, check_integer, check_number, make_rng
+from ldareg_core.encoders.tuning import tune
 from ldareg_core.estimators import NetworkEstimator
+from ldareg_core.examples import Examples, as_list, prose
 from ldareg_core.explain.contributions import classes_to_explain, explain
 from ldareg_core.explain.neurons import Neurons
 from ldareg_core.explain.reasons import reasons
 from ldareg_core.memory import check_memory
 from ldareg_core.nn.devices import plain_torch, resolve_device
-from ldareg_core.nn.fitting import Data, Job, Split
+from ldareg_core.nn.fitting import Data, Job
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.nn.likelihoods import Likelihood, Targets
 from ldareg_core.nn.networks import NETWORKS, Architecture, Linear, Network
@@ -32,12 +35,12 @@ from ldareg_core.storage import Arrays, StrPath, write_model
 from ldareg_core.text.documents import Documents, is_matrix, read_documents
 from ldareg_core.text.features import WEIGHTINGS, Features, fit_features
 from ldareg_core.text.labels import Labels
-from ldareg_core.text.splits import duplicate_ids, validation_splits
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
+from ldareg_core.topics.knowledge import ENCODER
 from ldareg_core.topics.model import Topics, check_vocabulary
 from ldareg_core.trained import Trained
+from ldareg_core.tutoring import Tutor
 
-_MIN_SAMPLES_TO_HOLD_OUT = 10
 _COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn sets these for a plain matrix
 
 
@@ -82,6 +85,7 @@ class LDARegEstimator(NetworkEstimator):
     strength: float | None = None
     terms: Collection[str] | None = None
     without_topics: Collection[int | str] = ()
+    keep_encoder: bool = False
     alpha: float | None = None
     em_interval: int | None = None
     warmup_epochs: int | None = None
@@ -123,42 +127,41 @@ class LDARegEstimator(NetworkEstimator):
     ) -> Plan:
         """All of `fit` but the training, for those who train several classifiers as one batch."""
         self.check_settings()
-        prior, topics, rng, labels = (
-            self.chosen_prior(),
-            self.topics,
-            make_rng(self.random_state),
+        prior, topics, rng = self.chosen_prior(), self.topics, make_rng(self.random_state)
+        labels, described, read = (
             self._coding(y, sample_weight),
+            self._descriptions(),
+            partial(self._read, topics=topics),
         )
-        indicator, documents = labels.indicator(y), self._read(X, topics, reset=True)
-        for name, values in {"labels": indicator, "groups": groups}.items():
-            if values is not None and len(values) != len(documents):
-                raise ValueError(
-                    f"Inconsistent numbers of samples: {len(documents)} texts, {len(values)} {name}."
-                )
-        sample_weight = _checked_weights(sample_weight, len(indicator))
-        kept = np.flatnonzero(sample_weight)
-        documents, indicator, sample_weight = documents.take(kept), indicator[kept], sample_weight[kept]
-
-        coverage = None if topics is None else topics.coverage(documents)
-        if coverage is not None and not coverage.word_share:
+        examples = Examples.read(X, labels.indicator(y), partial(read, reset=True), sample_weight, groups)
+        coverage = None if topics is None else topics.coverage(examples.documents)
+        if coverage is not None and not coverage.word_share and len(examples.documents):
             raise ValueError(
                 "The training texts share no word with the topics' corpus. Is the tokenizer the same?"
             )
-        topics, features = self._fit_features(documents, prior.weighting)
-        switched_off = [] if topics is None else topics.ids(self.without_topics)
-        if topics is not None and switched_off:
-            features = replace(features, ignored=topics.words_of(switched_off))
-        if documents.is_text and prior.reads_phrases(self.network):
-            features = features.with_phrases(documents, labels.outputs(indicator).shape[1])
-        data = samples, targets = self._encode(documents, features, labels, indicator, sample_weight)
-        validation, splits = None, []
-        if validation_data is not None:
-            validation = self._encode_validation(validation_data[0], validation_data[1], features, labels)
-        elif self.early_stopping and len(kept) >= _MIN_SAMPLES_TO_HOLD_OUT:
-            groups = documents.groups if groups is None else np.asarray(groups, dtype=object)[kept]
-            splits = self._splits(samples, groups, labels.strata(indicator), rng)
+        has_tutor = examples.documents.is_text and prior.reads(ENCODER, self.network)
+        tutor = Tutor.of(topics, self.device, self.vocabulary is None) if has_tutor else None
+        if self.keep_encoder and tutor is None:
+            raise ValueError(
+                "keep_encoder needs texts, the default model, and fit_topics(..., encoder='auto')."
+            )
+        if tutor is not None and prior.reads("names", self.network):
+            described = tutor.with_names(described, labels, examples)
+        examples = examples.with_descriptions(described, labels, read)
 
-        n_features, n_outputs = samples.matrix.shape[1], targets.values.shape[1]
+        n_outputs = labels.outputs(examples.indicator).shape[1]
+        topics, features = self._fit_features(examples.documents, prior, tutor, n_outputs)
+        data = samples, _ = self._encode(examples, features, labels)
+        parts, validation, splits = [examples], None, []
+        if validation_data is not None:
+            parts.append(self._read_validation(validation_data[0], validation_data[1], features, labels))
+            validation = self._encode(parts[1], features, labels)
+        elif self.early_stopping:
+            splits = examples.splits(samples, labels, self.validation_fraction, rng)
+        has_names = prior.reads("names", self.network) and list(described) == labels.classes.tolist()
+        lesson = None if tutor is None else tutor.lesson(parts, features, has_names)
+
+        n_features = samples.matrix.shape[1]
         self.check_size(n_features, len(samples), n_outputs)
         job = Job(
             Architecture(
@@ -177,11 +180,17 @@ class LDARegEstimator(NetworkEstimator):
             dense=self.update == "dense",
             device=resolve_device(self.device),
             seed=int(rng.integers(2**31)),
+            lesson=lesson,
         )
 
         def finish(fitted: Fitted) -> "LDARegEstimator":
             tokenizer = Tokenizer() if topics is None else topics.tokenizer
-            trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage, switched_off)
+            off = [] if topics is None else topics.ids(self.without_topics)
+            encoder = None if lesson is None else lesson.encoder.name
+            trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage, off, encoder)
+            if self.keep_encoder and lesson is not None and fitted.teacher_logits is not None:
+                trained = replace(trained, tuned=tune(lesson, data[1], fitted.teacher_logits, job.seed))
+            fitted.teacher_logits = None  # they are of the user's texts
             return self._adopt(self._completed(trained, job))
 
         return Plan(prior, job, finish)
@@ -228,7 +237,14 @@ class LDARegEstimator(NetworkEstimator):
         """The sparse rows that the network reads."""
         check_is_fitted(self, "trained_")
         trained = self.trained_
-        return _samples(self._read(X, trained.topics, trained.tokenizer, trained.features), trained.features)
+        X = X if trained.tuned is None else as_list(X)
+        documents = self._read(X, trained.topics, trained.tokenizer, trained.features)
+        samples = _samples(documents, trained.features)
+        if trained.tuned is None:
+            return samples
+        if not documents.is_text:
+            raise ValueError("A model that keeps its encoder reads texts, and not counts or events.")
+        return trained.with_encoders_say(samples, prose(X, documents, trained.features.ignored))
 
     def save(self, path: StrPath) -> None:
         """Write the model, with its topics, to one file that `ldareg_core.load` reads."""
@@ -338,8 +354,13 @@ class LDARegEstimator(NetworkEstimator):
                 setattr(prior, name, getattr(self, name))
         return prior
 
-    def _predicting_network(self) -> Any:
-        return self.trained_.fitted.network if hasattr(self, "trained_") else None
+    def _move(self, device: str) -> None:
+        if trained := getattr(self, "trained_", None):
+            trained.fitted.network.to(resolve_device(device))
+            self.trained_ = replace(trained, tuned=trained.tuned and replace(trained.tuned, device=device))
+
+    def _descriptions(self) -> dict[Any, str]:
+        return {}
 
     def _coding(self, y: Any, sample_weight: Any) -> Labels:
         raise NotImplementedError
@@ -355,24 +376,15 @@ class LDARegEstimator(NetworkEstimator):
         raise NotImplementedError
 
     def _outputs(self, X: Any, warn: bool = False) -> NDArray[np.float64]:
-        matrix = self.encode(X).matrix
+        samples = self.encode(X)
         is_words = warn and not hasattr(self, "n_features_in_")
-        if is_words and not (is_known := self.trained_.features.knows(matrix)).all():
+        if is_words and not (is_known := self.trained_.features.knows(samples.matrix)).all():
             warnings.warn(
                 f"{(~is_known).sum():,} of {len(is_known):,} texts have no known word, "
                 "so their labels are guesses.",
                 stacklevel=3,
             )
-        return self.trained_.outputs(matrix)
-
-    def _splits(self, samples: Samples, groups: Any, indicator: NDArray, rng: Any) -> list[Split]:
-        duplicates = duplicate_ids(samples.totals())
-        if not (splits := validation_splits(duplicates, groups, indicator, self.validation_fraction, rng)):
-            raise ValueError(
-                "Groups and duplicates tie the samples together, so none can be held out. "
-                "Pass validation_data=, or set early_stopping=False."
-            )
-        return splits
+        return self.trained_.logits(samples)
 
     def _read(
         self,
@@ -395,43 +407,46 @@ class LDARegEstimator(NetworkEstimator):
         matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
         return Documents.from_matrix(sparse.csr_array(matrix), [f"x{j}" for j in range(self.n_features_in_)])
 
-    def _fit_features(self, documents: Documents, weighting: str) -> tuple[Topics | None, Features]:
+    def _fit_features(
+        self, documents: Documents, prior: Prior, tutor: Tutor | None, n_outputs: int
+    ) -> tuple[Topics | None, Features]:
         """The features, and topics whose words are the first of them."""
         topics, max_steps = self.topics, self.max_steps if self.network == "lstm" else None
-        words = () if topics is None else topics.vocabulary
-        if self.vocabulary is not None and (chosen := check_vocabulary(self.vocabulary)) != words:
+        words = tutor.words if tutor else () if topics is None else topics.vocabulary
+        if self.vocabulary is not None and (chosen := check_vocabulary(self.vocabulary)) != tuple(words):
             topics, words = topics and topics.align(chosen), chosen
         rates = None if topics is None else topics.document_rates
-        return topics, fit_features(documents, weighting, max_steps, words, rates, self.vocabulary is None)
+        if rates is not None:  # the encoder's own words are at least as rare as any in the corpus
+            rates = np.pad(rates, (0, len(words) - len(rates)), constant_values=rates[rates > 0].min())
+        features = fit_features(documents, prior.weighting, max_steps, words, rates, self.vocabulary is None)
+        if topics is not None and topics.ids(self.without_topics):
+            features = replace(features, ignored=topics.words_of(self.without_topics))
+        if documents.is_text and prior.reads("phrases", self.network):
+            features = features.with_phrases(documents, n_outputs)
+            features = features.with_phrases(tutor.unlabelled, n_outputs, min_count=2) if tutor else features
+        return topics, features
 
-    def _encode(
-        self,
-        documents: Documents,
-        features: Features,
-        labels: Labels,
-        indicator: NDArray,
-        sample_weight: NDArray,
-    ) -> Data:
-        weights = self._weights(labels, indicator, sample_weight)
+    def _encode(self, examples: Examples, features: Features, labels: Labels) -> Data:
+        weights = self._weights(labels, indicator := examples.indicator, examples.weights)
         if not weights.any():
             raise ValueError("Every sample has a weight of zero.")
         values, shares = (
             torch.tensor(labels.outputs(indicator)),
             torch.tensor(weights / weights.mean()).float(),
         )
-        return _samples(documents, features), Targets(values, shares, self._likelihood(labels))
+        return _samples(examples.documents, features), Targets(values, shares, self._likelihood(labels))
 
-    def _encode_validation(self, X: Any, y: Any, features: Features, labels: Labels) -> Data:
+    def _read_validation(self, X: Any, y: Any, features: Features, labels: Labels) -> Examples:
         if not self.early_stopping:
             raise ValueError("validation_data is for early stopping, which is switched off.")
-        documents, indicator = self._read(X, self.topics, features=features), labels.indicator(y)
-        if not 0 < len(documents) == len(indicator):
-            raise ValueError(f"validation_data has {len(documents)} texts and {len(indicator)} labels.")
-        return self._encode(documents, features, labels, indicator, np.ones(len(indicator)))
+        if not len(indicator := labels.indicator(y)):
+            raise ValueError("validation_data has no labels.")
+        return Examples.read(X, indicator, partial(self._read, topics=self.topics, features=features))
 
     def _adopt(self, trained: Trained) -> Self:
         self.trained_, fitted = trained, trained.fitted
         self.vocabulary_, self.coverage_ = trained.features.vocabulary, trained.coverage
+        self.encoder_ = trained.encoder
         fitted.network.zero_grad()
         self.history_, self.best_epoch_ = pd.DataFrame(fitted.history), fitted.best_epoch
         self.learned_, self.prior_fit_ = fitted.learned, fitted.variances
@@ -447,12 +462,3 @@ def _samples(documents: Documents, features: Features) -> Samples:
             stacklevel=5,
         )
     return Samples(features.transform(documents), features.n_steps or 1)
-
-
-def _checked_weights(sample_weight: Any, n_samples: int) -> NDArray[np.float64]:
-    weights = np.ones(n_samples) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape != (n_samples,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_samples} samples.")
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise ValueError("Sample weights must be finite, not negative, and not all zero.")
-    return weights

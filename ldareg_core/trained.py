@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ldareg_core.encoders.tuning import SAY, Tuned
 from ldareg_core.membership import Membership, filler_words
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.inputs import Samples
@@ -33,12 +34,20 @@ class Trained(Predictor):
     fitted: Fitted
     coverage: Coverage | None
     switched_off: Sequence[int] = ()  # topics
+    encoder: str | None = None  # that it has learned from
+    tuned: Tuned | None = None  # that encoder, if it is kept
 
     def outputs(self, matrix: sparse.csr_array) -> NDArray[np.float64]:
         return self.logits(Samples(matrix, self.features.n_steps or 1))
 
     def logits(self, samples: Samples) -> NDArray[np.float64]:
-        return predict_logits(self.fitted.network, samples).numpy()
+        logits = predict_logits(self.fitted.network, samples).numpy()
+        return logits if samples.extra is None else logits + samples.extra
+
+    def with_encoders_say(self, samples: Samples, texts: Sequence[str]) -> Samples:
+        assert self.tuned is not None
+        change = SAY * (self.tuned.logits(texts) - self.logits(samples))
+        return replace(samples, extra=change * self.features.knows(samples.matrix)[:, None])
 
     @cached_property
     def is_filler(self) -> NDArray[np.bool_]:
@@ -100,7 +109,7 @@ class Trained(Predictor):
 
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
         features, fitted, coverage = self.features, self.fitted, self.coverage
-        topics, topic_arrays = (None, {}) if self.topics is None else self.topics.to_state()
+        topics, topic_arrays = (None, {}) if self.topics is None else self.topics.without_encoder().to_state()
         classes = self.labels.classes
         description = {
             "topics": topics,
@@ -112,6 +121,8 @@ class Trained(Predictor):
                 "ignored": features.ignored,
             },
             "switched_off": self.switched_off,
+            "encoder": self.encoder,
+            "tuned": self.tuned and self.tuned.checksum,
             "labels": vars(self.labels) | {"classes": classes.tolist(), "dtype": classes.dtype.str},
             "architecture": asdict(fitted.network.architecture),
             "history": fitted.history,
@@ -124,6 +135,7 @@ class Trained(Predictor):
         }
         weights = {name: tensor.cpu().numpy() for name, tensor in fitted.network.state_dict().items()}
         arrays = nest("topics", topic_arrays) | nest("network", weights) | nest("prior", fitted.learned)
+        arrays |= nest("tuned", self.tuned.arrays) if self.tuned else {}
         return description, arrays | {"idf": features.idf, "phrases": features.phrases}
 
     @classmethod
@@ -145,5 +157,14 @@ class Trained(Predictor):
             )
         topics = topics and Topics.from_state(topics, unnest("topics", arrays), tokenizer)
         tokenizer = Tokenizer(**description["tokenizer"]) if topics is None else topics.tokenizer
-        coverage, switched_off = coverage and Coverage(**coverage), description["switched_off"]
-        return cls(*saved_coding(description, arrays), tokenizer, topics, fitted, coverage, switched_off)
+        encoder, checksum = description["encoder"], description["tuned"]
+        return cls(
+            *saved_coding(description, arrays),
+            tokenizer,
+            topics,
+            fitted,
+            coverage and Coverage(**coverage),
+            description["switched_off"],
+            encoder,
+            checksum and Tuned(encoder, checksum, unnest("tuned", arrays)),
+        )

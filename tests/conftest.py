@@ -13,7 +13,11 @@ settings.load_profile("seeded")
 # The tests' tensors are tiny, and on a busy machine threads that wait on each other slow them a hundredfold.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the kernels and commands that the tests start
+# No test waits for the hub or depends on what was once downloaded, but for the one that is given these.
+USERS_ENVIRONMENT = dict(os.environ)
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}
 
+SUBJECTS = np.array(["sport", "money", "health", "music"], dtype=object)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_archives = pytest.mark.skipif(
     not os.environ.get("LDAREG_DATA"), reason="set LDAREG_DATA to the folder of data archives"
@@ -25,6 +29,25 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LDAREG_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def encoder(planted, tmp_path_factory):
+    """The folder of a tiny encoder that knows each planted word's topic, and the topics' `SUBJECTS`."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder, words = tmp_path_factory.mktemp("encoder"), [*planted.vocabulary, *SUBJECTS, "goal", "the", "of"]
+    words += ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(0)
+        model = BertModel(BertConfig(vocab_size=len(words), max_position_embeddings=40, **sizes))
+        table = model.embeddings.word_embeddings.weight.normal_(std=0.4)
+        table[:405] += torch.eye(16)[[*np.arange(400) // 100, 0, 1, 2, 3, 0]] * 2
+        table[400:404] = torch.eye(16)[:4]
+    model.save_pretrained(folder)
+    BertTokenizer({word: n for n, word in enumerate(words)}, model_max_length=40).save_pretrained(folder)
+    return str(folder)
 
 
 @dataclass

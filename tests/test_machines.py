@@ -100,12 +100,11 @@ def test_a_read_only_home_gets_a_temporary_cache(tmp_path, monkeypatch):
 
 
 def test_a_missing_peer_is_left_out_with_one_line(monkeypatch, capsys):
-    def offline():
+    def offline(name):
         raise OSError
 
     monkeypatch.setitem(sys.modules, "captum", None)
-    monkeypatch.setitem(optional._MODULES, "MiniLM", "json")
-    monkeypatch.setattr(optional, "load_minilm", offline)
+    monkeypatch.setattr(optional, "open_encoder", offline)
     assert optional.available(["TF-IDF", "Captum", "MiniLM"]) == ["TF-IDF"]
     assert capsys.readouterr().err.splitlines() == [
         "Captum is left out: it is not installed. To add it, run: pip install captum",

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
-from conftest import needs_archives
+from conftest import SUBJECTS, needs_archives
 from nbformat.v4 import new_code_cell, new_notebook
 
 from ldareg_core import load_dataset, load_records
@@ -90,6 +91,25 @@ def test_a_study_runs_on_ones_own_table_and_corpus(name, own_table, tmp_path, mo
         exec(step, namespace)
     assert list(json.loads((tmp_path / "record.json").read_text())["data"]) == [own_table]
     assert len(pd.read_csv(tmp_path / "results.csv")) > 0
+
+
+def test_the_spreadsheet_study_runs_every_method_with_an_encoder(planted, encoder, tmp_path, monkeypatch):
+    monkeypatch.setenv("LDAREG_OUTPUT", str(tmp_path))
+    monkeypatch.setattr(trials, "in_processes", lambda run, arguments, _: (run(*each) for each in arguments))
+    texts, labels = planted.sample(200, seed=2, length=4)
+    for name, column in {"classes": SUBJECTS[labels], "numbers": labels + np.arange(200) / 500}.items():
+        pd.DataFrame({"text": texts, "label": column}).to_csv(tmp_path / f"{name}.csv")
+    parameters, *steps = (cell.source for cell in cells("16_spreadsheets") if cell.cell_type == "code")
+    exec(parameters, namespace := {})
+    namespace |= {"tables": [f"{tmp_path}/classes.csv"], "other_tables": [f"{tmp_path}/numbers.csv"]}
+    namespace |= {"large_corpora": [], "encoder": encoder, "few": 20, "many": 30, "more": [], "seeds": [0]}
+    monkeypatch.setitem(sys.modules, "setfit", None)
+    for step in steps:
+        exec(step, namespace)
+    scores = pd.read_csv(tmp_path / "headline.csv", index_col="task")
+    assert (scores["default"] > scores["no encoder"]).all()
+    assert scores["encoder kept"]["classes"] > scores["no encoder"]["classes"]
+    assert len(pd.read_csv(tmp_path / "ablation.csv")) == 10
 
 
 def test_plain_papermill_runs_a_profile_too(tmp_path):

@@ -78,7 +78,9 @@ def test_the_mode_and_the_held_out_step_are_those_of_a_dense_hessian(name, monke
         inputs[scored] @ literal_step(inputs, targets, base, expected, torch.eye(N)[trained].sum(0)[:, None])
         for trained, scored in splits
     ]
-    assert_allclose(newton.held_out_lifts(design, targets, base, mode, splits), torch.cat(literal), atol=1e-4)
+    assert_allclose(
+        newton.held_out_modes(design, targets, base, mode, splits)[1], torch.cat(literal), atol=1e-4
+    )
 
 
 @pytest.mark.usefixtures("form")
@@ -116,7 +118,7 @@ def test_the_held_out_step_stands_in_for_a_refit(planted, topics):
     without = Targets(targets.values, (torch.arange(300) >= 60).float()[:, None], Softmax())
     refitted = targets[:60].loss(newton.find_mode(design, without, base).lifts[:60, 0])
     assert targets[:60].loss(mode.lifts[:60, 0]) < refitted / 2
-    stepped = targets[:60].loss(newton.held_out_lifts(design, targets, base, mode, [split]))
+    stepped = targets[:60].loss(newton.held_out_modes(design, targets, base, mode, [split])[1])
     assert float(stepped) == pytest.approx(float(refitted), rel=0.05)
 
 

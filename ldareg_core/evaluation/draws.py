@@ -28,10 +28,11 @@ class Task:
     pool: NDArray[np.int64]  # the rows that may be labelled
     external_corpus: list[Any] | None
     groups: NDArray[np.int64] | None = None  # unless the samples carry their own
+    classes: tuple[Any, ...] = ()  # a codebook's, which need not occur
 
     @cached_property
     def coding(self) -> Labels:
-        return Labels.fit(self.labels)
+        return Labels.fit(self.labels, self.classes)
 
     @property
     def is_events(self) -> bool:

@@ -17,7 +17,7 @@ from ldareg_core.nn.inputs import Samples
 from ldareg_core.trained import Trained
 
 OTHER_WORDS = "(other words)"
-TERM_NAMES = {"other topics": "other topics", "residual": "words in no topic"}
+TERM_NAMES = {"other topics": "other topics", "residual": "words in no topic", "encoder": "the encoder"}
 COLUMNS = ["document", "label", "term", "topic", "name", "word", "contribution"]
 _CELLS_AT_A_TIME = 20_000
 # Filler is a reason if it adds this much to an output, and outweighs all other words, as "who" can.
@@ -56,7 +56,11 @@ def explain(
     for rows, shares in shares_in_batches(trained, samples, classes):
         part = _by_term(trained, shares, len(rows), n_topics, n_words)
         parts.append(part.assign(document=rows[part["document"]]))
-    table = pd.concat(parts, ignore_index=True)
+    if samples.extra is not None:
+        added = (samples.extra * trained.labels.directions()[classes]).sum(axis=1)
+        rest = {"term": "encoder", "topic": -1, "word": -1, "contribution": added}
+        parts.append(pd.DataFrame({"document": range(len(samples))} | rest))
+    table = pd.concat(parts).sort_values("document", kind="stable", ignore_index=True)
     topics, words = table["topic"].to_numpy(), np.append(trained.features.names, OTHER_WORDS)
     names = np.array([*(() if trained.topics is None else trained.topics.titles), None], dtype=object)
     return table.assign(
@@ -145,4 +149,4 @@ def _by_term(
     blanks = pd.DataFrame(
         {"document": blank, "term": "residual", "topic": -1, "word": -1, "contribution": 0.0}
     )
-    return pd.concat([pd.DataFrame(rows), blanks]).sort_values("document", kind="stable")
+    return pd.concat([pd.DataFrame(rows), blanks])

@@ -98,16 +98,16 @@ def _is_answered(row: Sequence[str]) -> bool:
     return any(isinstance(cell, Several) or cell.strip() for cell in row)
 
 
+def label_key(label: str) -> str:
+    """Alike for labels that differ only in case, or as 1 and 1.0."""
+    return label.removesuffix(".0") if label.removesuffix(".0").lstrip("-").isdecimal() else normalize(label)
+
+
 def _spellings(counts: Counter[str], column: str) -> dict[str, str]:
-    """Of the labels that differ only in case, or as 1 and 1.0, the commonest stands for all."""
-
-    def key(label: str) -> str:
-        return (
-            label.removesuffix(".0") if label.removesuffix(".0").lstrip("-").isdecimal() else normalize(label)
-        )
-
+    """Of the labels with one key, the commonest stands for all."""
     chosen = {
-        key(label): label for label in sorted(counts, key=lambda label: (counts[label], -len(label), label))
+        label_key(label): label
+        for label in sorted(counts, key=lambda label: (counts[label], -len(label), label))
     }
     if len(chosen) > min(MAX_CLASSES, max(0.8 * counts.total(), 20)):
         raise ValueError(
@@ -118,7 +118,7 @@ def _spellings(counts: Counter[str], column: str) -> dict[str, str]:
         warnings.warn(
             f"{suspects[0]!r} is read as a label. If it means blank, pass --missing-label.", stacklevel=4
         )
-    return {label: chosen[key(label)] for label in counts}
+    return {label: chosen[label_key(label)] for label in counts}
 
 
 def _label_separator(cells: Iterable[str]) -> str:

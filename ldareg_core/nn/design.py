@@ -5,7 +5,7 @@ the prior standard deviation of its own weights. A last, constant input carries 
 """
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from ldareg_core.nn.fast.products import linear
 from ldareg_core.nn.inputs import Bags
 
 Blocks = Mapping[str, Any]  # dense or sparse matrices
+NAMES = "names"
 MAX_DUAL = 1500  # samples; the kernel grows with their square
 INTERCEPT_SCALE, _FREER = 3.0, 100  # the first is in logits, and so is wide
 _COMMON = 1 / 16  # of the rows; a column that fills more is multiplied sooner as a dense one
@@ -29,6 +30,7 @@ class Design(Protocol):
     """
 
     size: int
+    ties_outputs: bool = False  # or else each output has weights of its own
 
     def gradient(self, of_lifts: Tensor) -> Tensor:
         """By the weights, given that by the lifts."""
@@ -61,14 +63,14 @@ class Dual(Design):
         self._intercept_variance = max(INTERCEPT_SCALE**2, _FREER * float(kernel.trace()) / len(kernel) ** 2)
         hessian = kernel.to(like).add_(self._intercept_variance).mul_(curvature)
         hessian.diagonal().add_(1)
-        self._inverse, self.size = torch.cholesky_inverse(torch.linalg.cholesky(hessian)), len(kernel)
+        self.inverse, self.size = torch.cholesky_inverse(torch.linalg.cholesky(hessian)), len(kernel)
 
     def gradient(self, of_lifts: Tensor) -> Tensor:
         return of_lifts
 
     def guess_step(self, gradient: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:
         """(I + curvature·K)·step = gradient, which also gives K·step."""
-        step = linear(gradient.flatten(1).T, self._inverse.T).T.reshape_as(gradient).contiguous()
+        step = linear(gradient.flatten(1).T, self.inverse.T).T.reshape_as(gradient).contiguous()
         return step, (gradient - step).div_(self._curvature)
 
     def products(self, gradient: Tensor, weights: Tensor, lifts: Tensor) -> Tensor:
@@ -120,6 +122,50 @@ class Primal(Design):
         parts = np.split(np.vstack([of_sparse, self._axes @ of_dense]), ends[:-1])
         found = {name: self._scales[name] * part for name, part in zip(self._names, parts, strict=True)}
         return found, _intercept(self._blocks, found, INTERCEPT_SCALE * last)
+
+
+class Names(NamedTuple):
+    """What the outputs' names say."""
+
+    scores: NDArray  # samples × outputs
+    likeness: NDArray  # of the names: their correlations
+
+    def of(self, samples: Any) -> "Names":
+        return self._replace(scores=self.scores[samples])
+
+
+class Named(Design):
+    """Another design, with one more weight, which all outputs share: on each sample's score for each output.
+
+    That weight is the last row, repeated for every output. With `is_mixed`, outputs with like names also get
+    like weights. That is worth most with few samples, and only the dual form has it.
+    """
+
+    ties_outputs = True
+
+    def __init__(self, design: Design, names: Names, is_mixed: bool, like: Tensor) -> None:
+        self._design, self.size = design, design.size + 1
+        self._scores = torch.from_numpy(names.scores).to(like)[:, None]
+        own = np.eye(names.scores.shape[1])
+        mixing = (own + names.likeness) / 2 if is_mixed and isinstance(design, Dual) else own
+        self._mixing = torch.from_numpy(mixing).to(like)
+
+    def gradient(self, of_lifts: Tensor) -> Tensor:
+        shared = (self._scores * of_lifts).sum((0, 2), keepdim=True).expand(1, *of_lifts.shape[1:])
+        return torch.cat([self._design.gradient(of_lifts), shared])
+
+    def guess_step(self, gradient: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:
+        step, lifts = self._design.guess_step(gradient[:-1], curvature)
+        shared = gradient[-1:] / (1 + curvature * self._scores.square().sum())
+        return torch.cat([step, shared]), lifts @ self._mixing + self._scores * shared
+
+    def products(self, gradient: Tensor, weights: Tensor, lifts: Tensor) -> Tensor:
+        others = self._design.products(gradient[:-1], weights[:-1], lifts - self._scores * weights[-1:])
+        return torch.cat([others, gradient[-1:] * weights[-1:] / weights.shape[2]])
+
+    def unscaled(self, weights: Tensor) -> tuple[dict[str, NDArray], NDArray]:
+        found, intercept = self._design.unscaled(weights[:-1] @ self._mixing)
+        return found | {NAMES: weights[-1:].flatten(1).cpu().numpy()}, intercept
 
 
 def centred_kernel(*blocks: Any) -> NDArray:

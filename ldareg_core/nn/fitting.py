@@ -18,6 +18,7 @@ from ldareg_core.nn.training import Trainer
 from ldareg_core.nn.updates import Group, TorchUpdate
 
 if TYPE_CHECKING:
+    from ldareg_core.encoders.lesson import Lesson
     from ldareg_core.priors.base import Prior
     from ldareg_core.topics.model import Topics
 
@@ -44,6 +45,7 @@ class Job:
     dense: bool = False
     device: torch.device | str = "cpu"
     seed: int = 0
+    lesson: "Lesson | None" = None  # from an encoder
 
     def steps_per_epoch(self, data: Data) -> int:
         return -(-len(data[0]) // self.batch_size)

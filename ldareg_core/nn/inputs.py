@@ -58,6 +58,7 @@ class Samples:
     matrix: sparse.csr_array
     n_steps: int = 1
     projected: Tensor | None = None
+    extra: NDArray | None = None  # what a kept encoder adds to each sample's outputs
 
     def __len__(self) -> int:
         return self.matrix.shape[0] // self.n_steps
@@ -65,7 +66,8 @@ class Samples:
     def take(self, samples: NDArray[np.integer]) -> "Samples":
         rows = self._rows(samples)
         projected = None if self.projected is None else self.projected[torch.tensor(rows)]
-        return Samples(self.matrix[rows], self.n_steps, projected)
+        extra = None if self.extra is None else self.extra[samples]
+        return Samples(self.matrix[rows], self.n_steps, projected, extra)
 
     def _rows(self, samples: NDArray[np.integer]) -> NDArray[np.integer]:
         return (samples[:, None] * self.n_steps + np.arange(self.n_steps)).ravel()

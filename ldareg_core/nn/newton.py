@@ -63,10 +63,10 @@ def find_mode(
 
 
 @torch.no_grad()
-def held_out_lifts(
+def held_out_modes(
     design: Design, targets: Targets, base: Tensor, mode: Mode, splits: Sequence[tuple[NDArray, NDArray]]
-) -> Tensor:
-    """Zw for each split's scored rows in turn, with w as it would be from that split's training rows alone.
+) -> tuple[Tensor, Tensor]:
+    """w as it would be from each split's training rows alone, and then Zw for its scored rows in turn.
 
     Near its mode the posterior is almost Gaussian (Laplace's approximation). So one Newton step from there
     takes the other rows' labels out again, and nothing is refitted.
@@ -75,8 +75,10 @@ def held_out_lifts(
     for fold, (trained, _) in enumerate(splits):
         is_trained[trained, fold] = True
     counted = targets.weights[:, None] * torch.tensor(is_trained).to(base)
-    lifts = (mode.lifts + _newton_steps(design, targets, counted, base, mode, _FINE)[1]).cpu()
-    return torch.cat([lifts[torch.tensor(scored), fold] for fold, (_, scored) in enumerate(splits)])
+    step, change = _newton_steps(design, targets, counted, base, mode, _FINE)
+    lifts = (mode.lifts + change).cpu()
+    scored = [lifts[torch.tensor(scored), fold] for fold, (_, scored) in enumerate(splits)]
+    return mode.weights + step, torch.cat(scored)
 
 
 def _newton_steps(
@@ -85,7 +87,7 @@ def _newton_steps(
     """A step for each problem, and its lifts. `counted` weighs the samples in each: (N, problems, 1 or C)."""
     means = targets.likelihood.mean(base + start.lifts)
     # A softmax ties its outputs together. Other outputs are problems of their own.
-    axes = (0, 2) if targets.n_terms == 1 else (0,)
+    axes = (0, 2) if targets.n_terms == 1 or design.ties_outputs else (0,)
     typical = (counted * targets.likelihood.variance(means)).mean(axes, keepdim=True)
     residual = design.gradient(counted * (targets.values[:, None] - means)) - start.weights
     direction, lifts = design.guess_step(residual, typical)

@@ -43,6 +43,7 @@ class Fitted:
     # The rest is not saved.
     held_out_logits: Tensor | None = None  # calibrated
     calibration: Calibration = Calibration()  # noqa: RUF009 (immutable)
+    teacher_logits: NDArray | None = None  # for the rows of the job's lesson
     epoch_seconds: list[float] = field(default_factory=list)
 
 

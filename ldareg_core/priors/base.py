@@ -139,7 +139,8 @@ class Prior:
         """Whether `train` gives a linear model, to be split into topic neurons."""
         return False
 
-    def reads_phrases(self, network: str) -> bool:
+    def reads(self, term: str, network: str) -> bool:
+        """Whether `train` can use "phrases", the labels' "names", or an "encoder" of whole texts."""
         return False
 
     def train(self, job: Job) -> Fitted:

@@ -25,6 +25,7 @@ from ldareg_core.priors.base import Prior
 from ldareg_core.priors.correlated_layer import CorrelatedLinear
 from ldareg_core.priors.evidence import PriorFit, fit_prior, input_blocks
 from ldareg_core.priors.posterior import solve
+from ldareg_core.priors.teacher import teach
 from ldareg_core.topics.knowledge import basis_terms, padded
 
 # Later layers that grew freely would undo the prior on the first.
@@ -74,8 +75,8 @@ class CorrelatedPrior(Prior):
     def is_solved(self, network: str) -> bool:
         return network == "mlp" and type(self) is CorrelatedPrior
 
-    def reads_phrases(self, network: str) -> bool:
-        return self.is_solved(network) and (self.terms is None or "phrases" in self._named)
+    def reads(self, term: str, network: str) -> bool:
+        return self.is_solved(network) and (self.terms is None or term in self._named)
 
     @property
     def _named(self) -> Collection[str]:
@@ -85,7 +86,7 @@ class CorrelatedPrior(Prior):
         """A network learns the variances, chooses its epoch and calibration on folds, then refits."""
         terms = {} if job.topics is None else basis_terms(job.topics, self.terms)
         if self.is_solved(job.architecture.kind):
-            return solve(job, terms, self.strength)
+            return (solve if job.lesson is None else teach)(job, terms, self.strength)
         terms = padded(terms, len(job.vocabulary))
         # A subclass's penalty may move any word's weights.
         is_plain = type(self) is CorrelatedPrior

@@ -11,10 +11,10 @@ from scipy import sparse
 from torch import Tensor
 
 from ldareg_core.nn.calibration import calibrate, unseen_labels
-from ldareg_core.nn.design import Blocks, Design, design_for
+from ldareg_core.nn.design import Blocks, Design, Named, Names, design_for
 from ldareg_core.nn.fitting import Job, Split
 from ldareg_core.nn.likelihoods import Gaussian, Softmax, Targets
-from ldareg_core.nn.newton import find_mode, held_out_lifts
+from ldareg_core.nn.newton import find_mode, held_out_modes
 from ldareg_core.nn.sparse import SparseLinear
 from ldareg_core.nn.stopping import Fitted
 from ldareg_core.priors.evidence import OWN_BLOCKS, PriorFit, fit_prior, input_blocks
@@ -31,40 +31,63 @@ class Solution(NamedTuple):
     variances: PriorFit
     weights: dict[str, NDArray]  # for each block
     bias: NDArray
+    base: Tensor  # the logits of the base rates
     history: list[dict[str, float]]
     held_out_logits: Tensor | None = None
     held_out_loss: float = np.inf
 
 
+class Inputs:
+    """A matrix of features as blocks: its words, its phrases, and its words times each block of Ψ."""
+
+    def __init__(self, matrix: sparse.csr_array, terms: Mapping[str, NDArray], n_words: int) -> None:
+        # A feature that no text has keeps an own weight of zero.
+        self._columns = columns = np.union1d(matrix.indices, [0])
+        self._terms, self._n_features = terms, matrix.shape[1]
+        self.blocks = input_blocks(matrix, terms) | {"words": matrix[:, columns[columns < n_words]]}
+        if matrix.shape[1] > n_words:
+            self.blocks["phrases"] = matrix[:, columns[columns >= n_words]]
+
+    def fitted(self, job: Job, found: Solution) -> Fitted:
+        """The blocks' weights, folded into one layer."""
+        first = SparseLinear(self._n_features, len(found.bias))
+        weight = np.zeros(first.weight.shape, np.float32)
+        weight[self._columns] = np.vstack([found.weights[name] for name in OWN_BLOCKS if name in self.blocks])
+        for name, block in self._terms.items():
+            weight[: len(block)] += block @ found.weights[name]
+        first.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(found.bias)})
+        network = replace(job.architecture, kind="linear").build(first.to(job.device))
+        learned = {"loadings": np.vstack([weight[:0], *(found.weights[name] for name in self._terms)]).T}
+        history = found.history
+        return Fitted(network, history, len(history), learned, found.variances, found.held_out_logits)
+
+
 def solve(job: Job, terms: Mapping[str, NDArray], strength: float) -> Fitted:
-    """Learn the variances, find the mode under them, and calibrate it on labels that it has not seen."""
-    matrix, targets, splits = _with_validation(job)
-    # A feature that no labelled text has keeps an own weight of zero.
-    columns, n_words = np.union1d(matrix.indices, [0]), len(job.vocabulary)
-    blocks = input_blocks(matrix, terms) | {"words": matrix[:, columns[columns < n_words]]}
-    if matrix.shape[1] > n_words:
-        blocks["phrases"] = matrix[:, columns[columns >= n_words]]
+    inputs = Inputs(with_validation(job)[0], terms, len(job.vocabulary))
+    return inputs.fitted(job, best_solution(job, inputs.blocks, strength))
+
+
+def best_solution(
+    job: Job, blocks: Blocks, strength: float, names: Names | None = None, keeps_folds: bool = False
+) -> Solution:
+    """Learn the variances, find the mode under them, and calibrate it on labels that it has not seen.
+
+    With `keeps_folds`, the weights' columns go on with those that each split's training rows would give.
+    """
+    _, targets, splits = with_validation(job)
     rng, weights = np.random.default_rng(job.seed), targets.weights.mean(1).numpy()
     variances = fit_prior(blocks, targets.values.numpy(), rng, weights)
-
     like = torch.empty(0, dtype=torch.float32, device=job.device)
-    problem = Problem(blocks, targets, splits, job.held_out(), max(strength, _WEAKEST), like)
+    problem = Problem(
+        blocks, targets, splits, job.held_out(), max(strength, _WEAKEST), like, names, keeps_folds
+    )
     best = problem.solution(variances)
-    lowest = best.held_out_loss
-    for discount in _CORPUS_DISCOUNTS if terms and splits and len(targets) >= _MANY_LABELS else ():
+    lowest, has_corpus = best.held_out_loss, set(blocks) - set(OWN_BLOCKS)
+    for discount in _CORPUS_DISCOUNTS if has_corpus and splits and len(targets) >= _MANY_LABELS else ():
         if not (other := problem.solution(variances.discounted(discount))).held_out_loss < lowest * _TIE:
             break
         best, lowest = other, min(lowest, other.held_out_loss)
-
-    first = SparseLinear(matrix.shape[1], len(best.bias))
-    weight = np.zeros(first.weight.shape, np.float32)
-    weight[columns] = np.vstack([best.weights[name] for name in OWN_BLOCKS if name in blocks])
-    for name, block in terms.items():
-        weight[: len(block)] += block @ best.weights[name]
-    first.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(best.bias)})
-    network = replace(job.architecture, kind="linear").build(first.to(job.device))
-    learned = {"loadings": np.vstack([weight[:0], *(best.weights[name] for name in terms)]).T}
-    return Fitted(network, best.history, len(best.history), learned, best.variances, best.held_out_logits)
+    return best
 
 
 @dataclass
@@ -75,6 +98,8 @@ class Problem:
     held_out: Targets  # the splits' scored rows
     strength: float
     like: Tensor
+    names: Names | None = None
+    keeps_folds: bool = False
 
     def __post_init__(self) -> None:
         likelihood = self.targets.likelihood
@@ -91,6 +116,8 @@ class Problem:
 
     def solution(self, variances: PriorFit) -> Solution:
         design = design_for(self.blocks, self.scales(variances), self._curvature, self.like)
+        if self.names is not None:
+            design = Named(design, self.names, self._is_softmax, self.like)
         mode, losses, lifts = self._mode(design, self.targets, self.base)
         history = [{"epoch": step, "train_loss": loss} for step, loss in enumerate(losses, 1)]
         candidates = [] if lifts is None else [(mode, lifts)]
@@ -113,14 +140,21 @@ class Problem:
                     mode, shift = its_mode * calibration.stretch, calibration.shift
             history[-1]["validation_loss"] = lowest
         weights, intercept = design.unscaled(mode)
-        return Solution(variances, weights, self.base.numpy() + intercept + shift, history, logits, lowest)
+        bias = np.resize(self.base.numpy(), len(intercept)) + intercept + shift
+        return Solution(variances, weights, bias, self.base, history, logits, lowest)
 
     def _mode(self, design: Design, targets: Targets, base: Tensor) -> tuple[Tensor, list[float], Any]:
         """With each step's loss, and the held-out rows' logits less `base`."""
         targets, base = targets.to(self.like), base.to(self.like)
         mode = find_mode(design, targets, base)
-        lifts = held_out_lifts(design, targets, base, mode, self.splits) if self.splits else None
-        return mode.weights, mode.losses, lifts
+        if not self.splits:
+            return mode.weights, mode.losses, None
+        of_folds, lifts = held_out_modes(design, targets, base, mode, self.splits)
+        return (
+            torch.cat([mode.weights, of_folds], 1) if self.keeps_folds else mode.weights,
+            mode.losses,
+            lifts,
+        )
 
     def _as_regression(self) -> Targets:
         """The loss's quadratic approximation at the base rates."""
@@ -128,7 +162,7 @@ class Problem:
         return Targets(lifts, self.targets.weights * self._curvature, Gaussian())
 
 
-def _with_validation(job: Job) -> tuple[sparse.csr_array, Targets, Sequence[Split]]:
+def with_validation(job: Job) -> tuple[sparse.csr_array, Targets, Sequence[Split]]:
     """The user's validation data joins the rest with a weight of zero, as the scored rows of one split."""
     samples, targets = job.data
     if job.validation is None:

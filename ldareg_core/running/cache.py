@@ -1,47 +1,28 @@
 """A disk cache keyed by a function's arguments and by all the code that it can reach."""
 
-import atexit
 import functools
 import hashlib
 import inspect
-import os
 import pickle
 import platform
-import shutil
-import tempfile
-import warnings
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import joblib
-import platformdirs
 from filelock import FileLock
 
 from ldareg_core import __version__
+from ldareg_core.cache_folder import cache_folder
 from ldareg_core.io.clinical.records import records_path
 from ldareg_core.io.datasets import DATASETS, dataset_path
 from ldareg_core.running.fingerprints import code_fingerprint, fingerprint, package_fingerprint
-from ldareg_core.storage import can_write_in, write_atomically
+from ldareg_core.storage import write_atomically
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 LIBRARIES = ("duckdb", "gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
-
-
-def cache_folder() -> Path:
-    """`LDAREG_CACHE`, or the user's cache folder. If that is read-only, one that goes with this process."""
-    if not os.environ.get("LDAREG_CACHE"):
-        usual = platformdirs.user_cache_path("ldareg") / "results"
-        if can_write_in(usual):
-            return usual
-        warnings.warn(
-            f"Cannot write in {usual}. To keep results between runs, set LDAREG_CACHE.", stacklevel=2
-        )
-        os.environ["LDAREG_CACHE"] = tempfile.mkdtemp(prefix="ldareg")  # so that workers share it
-        atexit.register(shutil.rmtree, os.environ["LDAREG_CACHE"], ignore_errors=True)
-    return Path(os.environ["LDAREG_CACHE"]).expanduser()
 
 
 def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Callable[_P, _R]:

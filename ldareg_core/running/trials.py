@@ -7,8 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ldareg_core.cache_folder import cache_folder
 from ldareg_core.nn.devices import resolve_device
-from ldareg_core.running.cache import cache_folder
 from ldareg_core.topics.parallel import in_processes
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.decomposition import TruncatedSVD
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from ldareg_core.encoders.choice import ENGLISH
 from ldareg_core.evaluation.baselines import tfidf_vectorizer
 from ldareg_core.evaluation.draws import Draw
 from ldareg_core.running.cache import cached
@@ -16,7 +17,6 @@ from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
 from ldareg_core.topics.model import Topics
 
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _SKIP_GRAM_TOKENS = 30_000_000  # passes are repeated until about this many tokens are seen
 
 cached_topics = cached(fit_topics, ignore=("n_jobs", "progress"))
@@ -54,11 +54,10 @@ def fit_skip_gram(corpus: list[Any]) -> tuple[list[str], NDArray, NDArray]:
 
 
 def load_minilm() -> Any:
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise ImportError("The MiniLM peer needs the bench extra: pip install '.[bench]'") from None
-    return SentenceTransformer(MINILM, device="cpu")
+    """As a user would, and not through our `Encoder`."""
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(ENGLISH, device="cpu")
 
 
 def embed_minilm(texts: list[str]) -> NDArray:

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-from ldareg_core.studies.corpus_models import load_minilm
+from ldareg_core.encoders.choice import ENGLISH
+from ldareg_core.encoders.encoder import open_encoder
 
-_MODULES = {"MiniLM": "sentence_transformers", "Captum": "captum"}
+_MODULES = {"SetFit": "setfit", "Captum": "captum"}
 
 
 def available(peers: Iterable[str]) -> list[str]:
@@ -22,10 +23,10 @@ def available(peers: Iterable[str]) -> list[str]:
 
 def _obstacle(peer: str) -> str | None:
     if peer in _MODULES and find_spec(_MODULES[peer]) is None:
-        return f"it is not installed. To add it, run: pip install {_MODULES[peer].replace('_', '-')}"
+        return f"it is not installed. To add it, run: pip install {_MODULES[peer]}"
     if peer == "MiniLM":
         try:
-            load_minilm()
+            open_encoder(ENGLISH)
         except OSError:
             return "its model could not be downloaded."
     return None

@@ -55,7 +55,11 @@ def minilm(draw: Draw) -> list[Featurize]:
         embeddings = embed_minilm([text.replace("_", " ") for text in draw.task.prose])
     else:
         embeddings = cached_minilm(draw.task.texts.tolist())
-    return [partial(_dense, embeddings, standardize=choice) for choice in (False, True)]
+    return dense_variants(embeddings)
+
+
+def dense_variants(vectors: NDArray) -> list[Featurize]:
+    return [partial(_dense, vectors, standardize=choice) for choice in (False, True)]
 
 
 def _dense(features: NDArray, train: NDArray, test: NDArray, standardize: bool = False) -> tuple[Any, Any]:

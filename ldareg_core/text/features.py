@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ldareg_core.text.documents import Documents, count_matrix
-from ldareg_core.text.phrases import choose_phrases, phrase_rows, spell_phrases
+from ldareg_core.text.phrases import choose_phrases, phrase_limit, phrase_rows, spell_phrases
 from ldareg_core.text.word_order import WordOrder
 
 WEIGHTINGS = ("tfidf", "counts", "binary")
@@ -49,9 +49,11 @@ class Features:
     def _phrase_index(self) -> pd.Index:
         return pd.Index(self.phrases)
 
-    def with_phrases(self, documents: Documents, n_outputs: int) -> "Features":
+    def with_phrases(self, documents: Documents, n_outputs: int, min_count: int = 1) -> "Features":
+        """With those of `documents` after its own."""
         documents = documents.without(set(self.ignored))
-        extended = replace(self, phrases=choose_phrases(documents, documents.columns(self.index), n_outputs))
+        found = choose_phrases(documents, documents.columns(self.index), min_count)
+        extended = replace(self, phrases=pd.unique(np.r_[self.phrases, found])[: phrase_limit(n_outputs)])
         vars(extended)["index"] = self.index
         return extended
 

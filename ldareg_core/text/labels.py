@@ -20,14 +20,18 @@ class Labels:
     form: str  # "single" label per sample, or several as an "indicator" matrix or as "collections"
 
     @classmethod
-    def fit(cls, y: Any) -> "Labels":
+    def fit(cls, y: Any, also: Any = ()) -> "Labels":
+        """`also` are classes that need not occur in `y`."""
         form, values = _read(y)
         if form == "indicator":
-            return cls(
-                np.asarray(y.columns if isinstance(y, pd.DataFrame) else _columns(y, values.shape[1])), form
-            )
+            columns = np.asarray(y.columns if isinstance(y, pd.DataFrame) else _columns(y, values.shape[1]))
+            if lacking := [label for label in also if label not in columns.tolist()]:
+                raise ValueError(f"The table of labels has no column for the codebook's {lacking[0]!r}.")
+            return cls(columns, form)
         if form == "collections":
             values = np.array([label for labels in values for label in labels], dtype=object)
+        if len(also):
+            values = np.array([*values.tolist(), *also], dtype=object)
         classes = np.unique(_single_labels(values))
         if len(classes) < 2:
             found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no class"

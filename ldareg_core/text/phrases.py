@@ -14,10 +14,15 @@ MAX_PHRASES, _MAX_WEIGHTS = 100_000, 1_000_000  # a model has a weight for each 
 _SHIFT = 32  # a phrase's key is (first word's column + 1) << _SHIFT | second word's column
 
 
-def choose_phrases(documents: Documents, columns: NDArray, n_outputs: int) -> NDArray[np.int64]:
-    """The keys of the commonest phrases. `columns` gives each token's word, or -1 for an unknown one."""
+def phrase_limit(n_outputs: int) -> int:
+    return min(MAX_PHRASES, _MAX_WEIGHTS // n_outputs)
+
+
+def choose_phrases(documents: Documents, columns: NDArray, min_count: int) -> NDArray[np.int64]:
+    """Their keys, commonest first. `columns` gives each token's word, or -1 for an unknown one."""
     ids, keys = pd.factorize(_keys(documents, columns)[1])
-    return keys[np.argsort(-np.bincount(ids), kind="stable")[: min(MAX_PHRASES, _MAX_WEIGHTS // n_outputs)]]
+    counts = np.bincount(ids)
+    return keys[np.argsort(-counts, kind="stable")[: (counts >= min_count).sum()]]
 
 
 def phrase_rows(documents: Documents, columns: NDArray, phrases: pd.Index) -> sparse.csr_array:

@@ -12,6 +12,7 @@ from ldareg_core.checks import check_choice, check_integer, make_rng
 from ldareg_core.memory import check_memory
 from ldareg_core.text.documents import Documents, read_documents
 from ldareg_core.text.features import round_randomly
+from ldareg_core.text.sample import Sample
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike
 from ldareg_core.topics.backends import BACKENDS
 from ldareg_core.topics.lexicons import MAX_NEW_WORDS, by_word
@@ -37,6 +38,7 @@ def fit_topics(
     n_iter: int | None = None,
     thin: bool = True,
     vectors: Any = True,
+    encoder: str | None = None,
     n_jobs: int = -1,
     progress: bool = True,
     random_state: int | None = None,
@@ -56,6 +58,8 @@ def fit_topics(
         thin: sample down the commonest words, so that no stop list is needed in any language.
         vectors: whether to learn word vectors too, which the default prior uses beside the topics. Pass your
             own to have those as well, under the name "pretrained": see `Topics.with_knowledge`.
+        encoder: "auto", or a sentence encoder's name or folder, to learn from that too.
+            See `Topics.with_encoder`.
         n_jobs: cores to use, -1 for all. It never changes the result.
     """
     check_choice("backend", backend, BACKENDS)
@@ -69,7 +73,12 @@ def fit_topics(
         check_integer(name, value)
     tokenizer = Tokenizer() if tokenizer is None else tokenizer
     words = None if vocabulary is None else check_vocabulary(vocabulary)
-    documents = read_documents(texts, tokenizer, words)
+    if encoder not in (None, "auto"):
+        from ldareg_core.encoders.encoder import open_encoder  # it needs torch
+
+        open_encoder(str(encoder))  # so that a wrong name shows before the work is done
+    sample = Sample()
+    documents = read_documents(texts if encoder is None else sample.watching(texts), tokenizer, words)
     if not len(documents.ids):
         raise ValueError("The corpus is empty: no document holds a word.")
     words = choose_words(documents, min_df, max_words) if words is None else words
@@ -123,7 +132,8 @@ def fit_topics(
         chain_sizes=sizes,
     )
     max_new_words = MAX_NEW_WORDS if vocabulary is None else 0
-    return topics.with_knowledge(max_new_words=max_new_words, **own_vectors) if own_vectors else topics
+    topics = topics.with_knowledge(max_new_words=max_new_words, **own_vectors) if own_vectors else topics
+    return topics if encoder is None else topics.with_encoder(sample.texts, encoder)
 
 
 def choose_words(documents: Documents, min_df: int | None, max_words: int) -> tuple[str, ...]:

@@ -11,13 +11,15 @@ from ldareg_core.checks import check_choice
 if TYPE_CHECKING:
     from ldareg_core.topics.model import Topics
 
+ENCODER = "encoder"  # the block of an encoder's word vectors
+
 
 def basis_terms(topics: "Topics", terms: Collection[str] | None = None) -> dict[str, NDArray[np.float32]]:
     """Ψ's blocks, or those named by `terms`. Each has a row for each of the topics' words."""
     if terms is None:
         return dict(topics.basis)
     for term in (terms := [terms] if isinstance(terms, str) else terms):
-        check_choice("term", term, ["phrases", "topics", "vectors", *topics.knowledge])
+        check_choice("term", term, ["phrases", "names", "topics", "vectors", *topics.knowledge, ENCODER])
     return {name: block for name, block in (topics.basis if len(terms) else {}).items() if name in terms}
 
 

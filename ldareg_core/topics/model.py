@@ -18,11 +18,12 @@ from ldareg_core.storage import Arrays, StrPath, nest, write_model
 from ldareg_core.text.documents import Documents, checked_counts, column_names, is_matrix, read_documents
 from ldareg_core.text.features import Features
 from ldareg_core.text.filler import find_filler, is_poor_name
+from ldareg_core.text.sample import Sample
 from ldareg_core.text.tokenizer import Tokenizer, TokenizerLike, describe_tokenizer, restore_tokenizer
 from ldareg_core.text.word_order import WordOrder
 from ldareg_core.topics import importing, quality
 from ldareg_core.topics.inference import in_lanes, infer, over_documents, word_factors
-from ldareg_core.topics.knowledge import describe_words
+from ldareg_core.topics.knowledge import ENCODER, describe_words, standardize_rows
 from ldareg_core.topics.lexicons import MAX_NEW_WORDS, as_block, by_word
 from ldareg_core.topics.tree import Tree
 
@@ -49,6 +50,8 @@ class Topics:
     knowledge: Mapping[str, NDArray] = field(default_factory=dict)  # see `with_knowledge`
     chain_sizes: Sequence[int] = ()  # the topics of each chain, where `phi` stacks several
     names: Sequence[str] = ()
+    encoder: str | None = None  # see `with_encoder`
+    sample: Sequence[str] | None = None  # of the corpus's texts, for the encoder. It is never saved.
 
     def __post_init__(self) -> None:
         assign = partial(object.__setattr__, self)
@@ -316,7 +319,7 @@ class Topics:
         Words that the corpus lacks join the vocabulary, up to the first `max_new_words`.
         """
         check_integer("max_new_words", max_new_words, minimum=0)
-        if taken := sorted(set(sources) & {"topics", "topic", "vectors", "words", "phrases", "residual"}):
+        if taken := sorted(set(sources) & {"topics", "topic", "vectors", "words", "phrases", "names"}):
             raise ValueError(f"The name {taken[0]!r} is taken. Choose another, such as 'glove'.")
         entries = {
             name: by_word(name, each, self.vocabulary, self.tokenizer) for name, each in sources.items()
@@ -329,6 +332,33 @@ class Topics:
         topics = self.align([*self.vocabulary, *new]) if new else self
         blocks = {name: as_block(name, each, topics.vocabulary) for name, each in entries.items()}
         return replace(topics, knowledge={**topics.knowledge, **blocks})
+
+    def with_encoder(self, texts: Iterable[str], encoder: str = "auto", device: str = "auto") -> "Topics":
+        """These topics, with a pretrained sentence encoder beside them, and a sample of the corpus's `texts`.
+
+        A default model on them learns from the encoder, and needs none to predict.
+
+        Args:
+            encoder: a sentence-transformers model's name or folder. "auto" takes a small English one, or a
+                multilingual one if the texts need it; if that cannot be fetched, it warns and adds none.
+        """
+        from ldareg_core.encoders.choice import choose_encoder  # it needs torch
+
+        sample = Sample.of(texts)
+        if (
+            found := choose_encoder(encoder, sample.texts or [" ".join(self.vocabulary[:200])], device)
+        ) is None:
+            return self.without_encoder()
+        block = standardize_rows(found.word_vectors(self.vocabulary))
+        return replace(
+            self, knowledge={**self.knowledge, ENCODER: block}, encoder=found.name, sample=sample.texts
+        )
+
+    def without_encoder(self) -> "Topics":
+        if self.encoder is None:
+            return self
+        knowledge = {name: block for name, block in self.knowledge.items() if name != ENCODER}
+        return replace(self, knowledge=knowledge, encoder=None, sample=None)
 
     def align(self, vocabulary: Iterable[str] | Mapping[str, int]) -> "Topics":
         """These topics over another vocabulary, word by word. New words get zeros."""
@@ -360,6 +390,7 @@ class Topics:
             "tokenizer": describe_tokenizer(self.tokenizer),
             "knowledge": [*self.knowledge],
         }
+        del state["sample"]
         arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
         description = {name: value for name, value in state.items() if name not in arrays}
         return description, arrays | nest("knowledge", dict(self.knowledge))

@@ -39,15 +39,15 @@ class Comparison:
         """In points, which are hundredths of the `measure`, with the paired 95% interval."""
         return interval_of(100 * (self._resampled[OURS] - self._resampled[other]))
 
-    def verdict(self) -> str:
+    def verdict(self, source: str = "corpus") -> str:
         if not self.has_intervals:
-            return f"Cannot tell whether the corpus helped: {len(set(self.units))} groups are too few."
+            return f"Cannot tell whether the {source} helped: {len(set(self.units))} groups are too few."
         mean, low, high = self.lead_over(NO_CORPUS)
         # Under a twentieth of a point, a difference is no reason for anything.
         if abs(mean) >= 0.05 and (low > 0 or high < 0):
-            said = f"The corpus {'helped' if mean > 0 else 'hurt'}"
+            said = f"The {source} {'helped' if mean > 0 else 'hurt'}"
         else:
-            said = "Cannot tell whether the corpus helped"
+            said = f"Cannot tell whether the {source} helped"
         return f"{said}: {mean:+.2f} {self.measure} points (95% interval {low:+.2f} to {high:+.2f})."
 
     def cost(self) -> str:

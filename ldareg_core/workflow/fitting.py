@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,22 +11,25 @@ from numpy.typing import NDArray
 
 from ldareg_core.checks import check_integer
 from ldareg_core.classifier import LDARegClassifier
+from ldareg_core.encoders.choice import AUTO
+from ldareg_core.encoders.encoder import open_encoder
 from ldareg_core.io.formats import normalize
 from ldareg_core.regressor import LDARegRegressor
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.labels import Labels
 from ldareg_core.text.measurements import Measurements
+from ldareg_core.text.sample import Sample
 from ldareg_core.text.tokenizer import Tokenizer
 from ldareg_core.topics.fit import fit_topics
+from ldareg_core.topics.knowledge import ENCODER
 from ldareg_core.topics.model import Topics
-from ldareg_core.workflow.folds import BASELINE, MIN_LABELS
+from ldareg_core.workflow.folds import BASELINE, MIN_LABELS, NO_CORPUS
 from ldareg_core.workflow.numeric import cross_validate_numbers
 from ldareg_core.workflow.predicting import NO_KNOWN_WORD, predict_table
 from ldareg_core.workflow.review import far_values, likely_mislabels, worth_labelling
 from ldareg_core.workflow.validation import cross_validate
 
 _MANY_LABELS = 5000  # from here on, three folds say as much as five
-_CORPUS_CANDIDATES = 2000
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Outcome:
     to_label: pd.DataFrame
     mislabels: pd.DataFrame
     is_own_corpus: bool
+    lacks_encoder: bool = False  # the default one, which could not be had
 
     def sections(self) -> list[str | pd.DataFrame]:
         """The summary, as sentences and tables."""
@@ -58,6 +61,7 @@ class Outcome:
             "The table's own texts are the corpus, so scores on new texts may be a little lower."
             if self.is_own_corpus
             else repr(classifier.coverage_),
+            *self._encoder(),
         ]
         if n_unknown := (self.predictions["note"] == NO_KNOWN_WORD).sum():
             parts.append(f"{n_unknown:,} unlabelled texts have no known word, so they get no prediction.")
@@ -65,6 +69,9 @@ class Outcome:
         if not self.is_numeric and len(lone := counts.index[counts == 1]):
             parts.append(f"These labels have one example each: {', '.join(map(repr, lone[:10]))}.")
         parts += self._switched_off()
+        if unseen := [label for label in getattr(classifier, "codebook", None) or () if label not in counts]:
+            listed = ", ".join(map(repr, unseen[:10])) + ", …" * (len(unseen) > 10)
+            parts.append(f"Only the codebook says what these labels are like: {listed}.")
         if validation is None:
             return [*parts, f"Not cross-validated. That takes {MIN_LABELS} labels and two usable folds."]
         n_unscored = len(table) - n_blank - len(validation.rows)
@@ -74,7 +81,7 @@ class Outcome:
             * bool(n_unscored),
             validation.scores().dropna(axis=1),
             validation.details(),
-            validation.verdict(),
+            validation.verdict("corpus and the encoder" if classifier.encoder_ else "corpus"),
         ]
         if validation.has_intervals:
             parts.append(
@@ -90,6 +97,16 @@ class Outcome:
     @property
     def is_numeric(self) -> bool:
         return isinstance(self.classifier, LDARegRegressor)
+
+    def _encoder(self) -> list[str]:
+        if (name := self.classifier.encoder_) is None:
+            lack = "The default sentence encoder could not be fetched, so the model does without. With it, "
+            return [lack + "scores on short texts are usually several points higher."] * self.lacks_encoder
+        need = "needs it" if self.classifier.keep_encoder else "does not need it"
+        return [
+            f"The model has learned from the sentence encoder {name}, and {need} to predict."
+            + f" The model {NO_CORPUS} has no encoder either." * bool(self.validation)
+        ]
 
     def _switched_off(self) -> list[str]:
         trained = self.classifier.trained_
@@ -124,6 +141,7 @@ def fit_table(
     table: pd.DataFrame,
     corpus: Iterable[str] | Topics | None = None,
     *,
+    encoder: str | None = "auto",
     target: Target | None = None,
     numeric: bool | None = None,
     n_folds: int | None = None,
@@ -136,26 +154,30 @@ def fit_table(
     Args:
         table: from `read_labelled`.
         corpus: texts, such as `read_corpus` yields, or topics. By default the table's own texts.
+        encoder: a sentence encoder's name or folder, or None. See `Topics.with_encoder`.
         target: save the threshold that reaches this precision or recall.
         numeric: whether the labels are measurements. By default as `read_labelled` found; in a table of your
             own, if they are floats with fractions.
         n_folds: 5, or 3 from 5,000 labels on; 0 for no cross-validation.
-        topic_options, settings: for `fit_topics`, and for `LDARegClassifier`.
+        topic_options, settings: for `fit_topics`, and for `LDARegClassifier`, such as `codebook`.
     """
     has_fractions = table["label"].dtype.kind == "f" and (table["label"] % 1).any()
     is_numeric = table.attrs.get("numeric", has_fractions) if numeric is None else numeric
     table = table.reset_index(drop=True)
     table.insert(0, "row", table.index + 1)
     labelled, unlabelled = table[table["label"].notna()], table[table["label"].isna()]
-    if labelled.empty:
-        raise ValueError("No row has a label.")
+    codebook = settings.get("codebook") or {}
+    if labelled.empty and not codebook:
+        raise ValueError("No row has a label. Label some, or describe the labels in a --codebook.")
     texts, labels = (labelled[name].to_numpy(dtype=object) for name in ("text", "label"))
-    if is_numeric and (target or settings.get("class_weight")):
+    if is_numeric and (target or codebook or settings.get("class_weight")):
         raise ValueError(
-            "--precision, --recall and --balanced are for classes. Leave them out, or pass --no-numeric."
+            "--precision, --recall, --codebook and --balanced are for classes. "
+            "Leave them out, or pass --no-numeric."
         )
     labels = labels.astype(float) if is_numeric else labels
-    coding, groups = (Measurements if is_numeric else Labels).fit(labels), _groups(labelled)
+    coding = Measurements.fit(labels) if is_numeric else Labels.fit(labels, list(codebook))
+    groups = _groups(labelled) if len(labelled) else None
     n_folds = (5 if len(labels) < _MANY_LABELS else 3) if n_folds is None else n_folds
     if n_folds:
         check_integer("folds", n_folds, minimum=2)
@@ -165,23 +187,36 @@ def fit_table(
     )
     classifier.check_settings(has_topics=True)
 
-    candidates = unlabelled
+    encoder, candidates, sample = _checked_encoder(encoder, classifier), unlabelled, Sample()
     if isinstance(corpus, Topics):
         topics = corpus
     else:
-        sample: list[str] = []
         tokenizer = (topic_options or {}).get("tokenizer") or Tokenizer()
-        documents = read_documents(
-            table["text"] if corpus is None else _keeping_first(corpus, sample), tokenizer
-        )
-        if len(documents.ids) and set(documents.words).isdisjoint(read_documents(texts, tokenizer).words):
+        documents = read_documents(table["text"] if corpus is None else sample.watching(corpus), tokenizer)
+        if (
+            len(documents.ids)
+            and len(texts)
+            and set(documents.words).isdisjoint(read_documents(texts, tokenizer).words)
+        ):
             raise ValueError(
                 "The corpus shares no word with the labelled texts. Is it the right file and column?"
             )
         classifier.check_size(min(len(documents.words), 30_000), len(texts), len(coding.classes))
         topics = fit_topics(documents, random_state=random_state, **topic_options or {})
         if candidates.empty:
-            candidates = pd.DataFrame({"text": sample}, dtype=object).query("text not in @texts")
+            candidates = pd.DataFrame({"text": sample.texts}, dtype=object).query("text not in @texts")
+    if encoder is None:
+        topics = topics.without_encoder()
+    else:
+        # A student must not have practised on a text that it is scored on, so no labelled one is among these.
+        seen, others = (
+            set(texts),
+            [*Sample.of(unlabelled["text"]).texts, *sample.texts, *(topics.sample or ())],
+        )
+        practice = Sample.first_of(text for text in others if text not in seen)
+        encoder = topics.encoder if encoder == AUTO and topics.encoder else encoder
+        topics = topics.with_encoder(practice, encoder, classifier.device)
+        classifier.keep_encoder &= topics.encoder is not None
     classifier.set_params(topics=topics).fit(texts, labels, groups=groups)
     validate: Any = cross_validate_numbers if is_numeric else cross_validate
     validation = validate(classifier, texts, labels, groups, n_folds, random_state)
@@ -212,7 +247,21 @@ def fit_table(
         if validation
         else labelled[:0],
         corpus is None,
+        encoder is not None and topics.encoder is None,
     )
+
+
+def _checked_encoder(name: str | None, classifier: Any) -> str | None:
+    """Only the default model learns from one. A named one is opened now, and not after the topics' fit."""
+    if not (name is not None and classifier.chosen_prior().reads(ENCODER, classifier.network)):
+        if name not in (None, AUTO) or classifier.keep_encoder:
+            raise ValueError(
+                "--encoder and --keep-encoder need an encoder, and the default prior and network."
+            )
+        return None
+    if name != AUTO:
+        open_encoder(name, classifier.device)
+    return name
 
 
 def _groups(rows: pd.DataFrame) -> NDArray[np.int64] | None:
@@ -242,10 +291,3 @@ def _aimed_at(target: Target, coding: Labels, labels: NDArray, n_folds: int) -> 
             f"Name the label for --{target.measure} with --positive: {', '.join(map(str, classes[:20]))}."
         )
     return named
-
-
-def _keeping_first(texts: Iterable[str], sample: list[str]) -> Iterable[str]:
-    texts = iter(texts)
-    sample.extend(islice(texts, _CORPUS_CANDIDATES))
-    yield from sample
-    yield from texts

@@ -46,7 +46,7 @@ def predict_folds(
     """For each model, what it predicts in each fold. `data` is the texts, labels and groups."""
     texts, labels, groups = data
     models: dict[str, Any] = {OURS: model}
-    without_corpus = clone(model).set_params(**model.chosen_prior().without_corpus)
+    without_corpus = clone(model).set_params(keep_encoder=False, **model.chosen_prior().without_corpus)
     if model.trained_.switched_off:  # then the topics still say which words to ignore
         models[ALL_TOPICS] = clone(model).set_params(without_topics=())
     else:

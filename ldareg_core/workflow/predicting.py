@@ -39,10 +39,11 @@ def predict_table(
     which the model knows no word gets no label, and a note that says so.
     """
     if isinstance(model, Predictor):
-        predictor, matrix = model, model.read(texts)
+        predictor, outputs = model, model.outputs(matrix := model.read(texts))
     else:
         predictor, matrix = model.trained_, (samples := model.encode(texts)).matrix
-    coding, outputs, is_known = predictor.labels, predictor.outputs(matrix), predictor.features.knows(matrix)
+        outputs = model.trained_.logits(samples)
+    coding, is_known = predictor.labels, predictor.features.knows(matrix)
     if isinstance(coding, Measurements):
         numbers = coding.with_bounds(outputs)
         is_given = is_known[:, None] & np.isfinite(numbers)

@@ -83,7 +83,9 @@ def cross_validate(
     if not splits or not truth[rows := np.concatenate([test for _, test in splits])].std(axis=0).any():
         return None
     task, variants = (
-        Task("table", texts, labels, rows, np.arange(len(texts)), [], units),
+        Task(
+            "table", texts, labels, rows, np.arange(len(texts)), [], units, tuple(classifier.codebook or ())
+        ),
         tfidf_variants(texts),
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ldareg_core.examples import token_lists
 from ldareg_core.explain.contributions import OTHER_WORDS, Shares, classes_to_explain, explain, word_shares
 from ldareg_core.explain.reasons import UNKNOWN, percent, reasons
 from ldareg_core.membership import words_in
@@ -59,6 +60,10 @@ def explanation(
     else:
         text = _highlighted(trained, sample, word_shares(trained, samples, classes))
         page += markup.heading(f"Words {sides}") + markup.scrolling(text)
+    if samples.extra is not None:
+        page += markup.note(
+            "This model also reads the whole text with an encoder. Words explain only a part."
+        )
     topics = _topics(trained, table, not is_private)
     page += markup.columns((markup.heading(f"Topics {sides}") + topics) * bool(topics), chances)
     return page + markup.folded("The arithmetic", _arithmetic(table, start, value, result))
@@ -85,7 +90,9 @@ def _arithmetic(table: pd.DataFrame, subject: str, value: float, result: str) ->
     totals = table.groupby([table["topic"].fillna(-1), "name"], sort=False)["contribution"].sum()
     names = [f"Topic {topic}: {name}" if topic >= 0 else name.capitalize() for topic, name in totals.index]
     return (
-        markup.note(f"{subject} starts at {value - totals.sum():+.2f}, as for an empty text. The words add:")
+        markup.note(
+            f"{subject} starts at {value - totals.sum():+.2f}, as for an empty text. To that are added:"
+        )
         + markup.bars(names, totals.tolist())
         + markup.note(f"That makes {value:+.2f}{result}")
         + markup.note("Words in no topic are filler, such as “of”, and words that the corpus lacks.")
@@ -111,11 +118,8 @@ def _highlighted(trained: Trained, sample: Any, shares: Shares) -> str:
     if not isinstance(sample, str):
         return " ".join(paint(token, [token]) for token in sample)
     pieces = list(dict.fromkeys(sample.split()))
-    documents = read_documents(pieces, trained.tokenizer)
-    tokens, ends = [documents.words[each] for each in documents.ids.tolist()], documents.offsets.tolist()
-    painted = {
-        piece: _paint_piece(piece, tokens[ends[n] : ends[n + 1]], paint) for n, piece in enumerate(pieces)
-    }
+    tokens = token_lists(read_documents(pieces, trained.tokenizer))
+    painted = {piece: _paint_piece(piece, its, paint) for piece, its in zip(pieces, tokens, strict=True)}
     return " ".join(map(painted.__getitem__, sample.split()))
 
 
