@@ -139,6 +139,7 @@ class LDARegEstimator(NetworkEstimator):
             raise ValueError(
                 "The training texts share no word with the topics' corpus. Is the tokenizer the same?"
             )
+        ignored = topics.words_of(self.without_topics) if topics and topics.ids(self.without_topics) else []
         has_tutor = examples.documents.is_text and prior.reads(ENCODER, self.network)
         tutor = Tutor.of(topics, self.device, self.vocabulary is None) if has_tutor else None
         if self.keep_encoder and tutor is None:
@@ -146,11 +147,11 @@ class LDARegEstimator(NetworkEstimator):
                 "keep_encoder needs texts, the default model, and fit_topics(..., encoder='auto')."
             )
         if tutor is not None and prior.reads("names", self.network):
-            described = tutor.with_names(described, labels, examples)
+            described = tutor.with_names(described, labels, examples, ignored)
         examples = examples.with_descriptions(described, labels, read)
 
         n_outputs = labels.outputs(examples.indicator).shape[1]
-        topics, features = self._fit_features(examples.documents, prior, tutor, n_outputs)
+        topics, features = self._fit_features(examples.documents, prior, tutor, n_outputs, ignored)
         data = samples, _ = self._encode(examples, features, labels)
         parts, validation, splits = [examples], None, []
         if validation_data is not None:
@@ -288,7 +289,7 @@ class LDARegEstimator(NetworkEstimator):
             raise AttributeError("Only the default model has one weight for each word and label.")
         weights = network.first.weight.detach().cpu().numpy() @ labels.directions().T
         table = pd.DataFrame(weights, pd.Index(self.trained_.features.names, name="word"), labels.classes)
-        return table.drop(list(self.trained_.features.ignored))
+        return table.drop(list(self.trained_.features.ignored), errors="ignore")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -408,7 +409,7 @@ class LDARegEstimator(NetworkEstimator):
         return Documents.from_matrix(sparse.csr_array(matrix), [f"x{j}" for j in range(self.n_features_in_)])
 
     def _fit_features(
-        self, documents: Documents, prior: Prior, tutor: Tutor | None, n_outputs: int
+        self, documents: Documents, prior: Prior, tutor: Tutor | None, n_outputs: int, ignored: list[str]
     ) -> tuple[Topics | None, Features]:
         """The features, and topics whose words are the first of them."""
         topics, max_steps = self.topics, self.max_steps if self.network == "lstm" else None
@@ -419,8 +420,7 @@ class LDARegEstimator(NetworkEstimator):
         if rates is not None:  # the encoder's own words are at least as rare as any in the corpus
             rates = np.pad(rates, (0, len(words) - len(rates)), constant_values=rates[rates > 0].min())
         features = fit_features(documents, prior.weighting, max_steps, words, rates, self.vocabulary is None)
-        if topics is not None and topics.ids(self.without_topics):
-            features = replace(features, ignored=topics.words_of(self.without_topics))
+        features = replace(features, ignored=ignored)
         if documents.is_text and prior.reads("phrases", self.network):
             features = features.with_phrases(documents, n_outputs)
             features = features.with_phrases(tutor.unlabelled, n_outputs, min_count=2) if tutor else features

@@ -75,7 +75,7 @@ class Trained(Predictor):
         if self.topics is None or not isinstance(network, Linear):
             return []
         weight = network.first.weight.detach().cpu().numpy().copy()
-        weight[[features.index[word] for word in features.ignored]] = 0
+        weight[[features.index[word] for word in features.ignored if word in features.index]] = 0
         membership = Membership(features, self.topics, self.level, self.switched_off)
         rates, values = (np.pad(each, (0, len(features.phrases))) for each in features.usage)
         shares, size = membership.of(np.arange(len(weight))), network.architecture.hidden_size

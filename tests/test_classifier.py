@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ldareg_core import EventSequence, LDARegClassifier, Topics, fit_topics, supervised
+from ldareg_core import EventSequence, LDARegClassifier, Topics, examples, fit_topics
 from ldareg_core.text.splits import validation_folds, validation_splits
 
 NAMES = np.array(["007", "NA", "sport", "Économie"], dtype=object)
@@ -200,7 +200,7 @@ def test_no_group_or_duplicate_is_both_trained_on_and_scored(topics, train, monk
         seen.extend(validation_splits(*arguments))
         return seen
 
-    monkeypatch.setattr(supervised, "validation_splits", spy)
+    monkeypatch.setattr(examples, "validation_splits", spy)
     originals = np.array([*range(60), *range(0, 60, 3)])
     texts = train[0] + [train[0][row].upper() + "." for row in originals[60:]]
     groups = np.array([f"patient {row // group_size}" for row in range(80)])

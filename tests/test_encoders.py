@@ -14,6 +14,7 @@ import torch
 from conftest import SUBJECTS, USERS_ENVIRONMENT, needs_cuda
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, special
+from sklearn.metrics import log_loss
 
 from ldareg_core import LDARegClassifier, LDARegRegressor, fit_topics, load, read_codebook
 from ldareg_core.cli import main
@@ -111,10 +112,10 @@ def test_a_useless_encoder_does_no_harm(planted, topics, corpus, encoder):
 
 
 def test_telling_names_help_and_meaningless_ones_change_nothing(planted, taught, test):
-    texts, labels = planted.sample(8, seed=4, length=1, purity=1)
-    numbered = fit(taught, texts, labels)
-    assert (
-        fit(taught, texts, SUBJECTS[labels]).score(test[0], SUBJECTS[test[1]]) > numbered.score(*test) + 0.02
+    texts, labels = planted.sample(12, seed=4, length=1, purity=1)
+    numbered, named = (fit(taught, texts, each) for each in (labels, SUBJECTS[labels]))
+    assert log_loss(SUBJECTS[test[1]], named.predict_proba(test[0])) < 0.96 * log_loss(
+        test[1], numbered.predict_proba(test[0])
     )
     texts, labels = few(planted)
     unnamed = fit(taught, texts, labels).predict_proba(test[0])
@@ -303,7 +304,8 @@ def test_a_kept_encoder_that_has_changed_is_refused(planted, taught):
 
 def test_the_encoder_never_reads_a_switched_off_topics_words(planted, taught, encoded, monkeypatch, tmp_path):
     monkeypatch.setenv("LDAREG_CACHE", str(tmp_path))
-    model = fit(taught, *few(planted), without_topics=[0], keep_encoder=True)
+    texts, labels = few(planted)
+    model = fit(taught, texts, SUBJECTS[labels], without_topics=[0], keep_encoder=True)
     model.predict([" ".join(planted.vocabulary)])
     assert encoded and taught.words_of(0)
     assert set(" ".join(encoded).split()).isdisjoint(taught.words_of(0))
@@ -313,7 +315,7 @@ def test_the_code_in_an_encoders_folder_is_not_run(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "own")
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Own: pass")
     (folder / "modules.json").write_text(json.dumps([{"idx": 0, "name": "0", "path": "", "type": "own.Own"}]))
-    with pytest.raises(OSError, match="own.Own"):
+    with pytest.raises(OSError, match=r"own\.Own"):
         open_encoder(str(folder))
     assert not (tmp_path / "ran").exists()
 
@@ -389,7 +391,7 @@ def test_without_the_default_encoder_fit_goes_on_and_says_so_but_a_named_one_is_
     main(["fit", "t.csv", "--encoder", "none", "--output", "m"])
     assert "encoder" not in "".join(capsys.readouterr())
     for options, message in {
-        "--encoder no/such": "The encoder no/such is not a folder",
+        "--encoder no/such": "Cannot open or fetch the encoder no/such",
         "--encoder none --keep-encoder": "need an encoder",
         "--encoder a/b --prior paper": "the default prior",
     }.items():

@@ -14,9 +14,8 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ldareg_core import LDARegClassifier, threads
+from ldareg_core import LDARegClassifier, cache_folder, threads
 from ldareg_core.nn.fast import deferred
-from ldareg_core.running import cache
 from ldareg_core.studies import optional
 
 ROOT = Path(__file__).parents[1]
@@ -91,12 +90,12 @@ def test_it_works_where_numba_has_no_folder_for_its_cache():
 
 def test_a_read_only_home_gets_a_temporary_cache(tmp_path, monkeypatch):
     (tmp_path / "home").write_text("a file, so that nothing can be made under it")
-    monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda name: tmp_path / "home" / name)
+    monkeypatch.setattr(cache_folder.platformdirs, "user_cache_path", lambda name: tmp_path / "home" / name)
     monkeypatch.setenv("LDAREG_CACHE", "")
     with pytest.warns(match="set LDAREG_CACHE"):
-        folder = cache.cache_folder()
+        folder = cache_folder.cache_folder()
     assert folder.is_dir()
-    assert cache.cache_folder() == folder
+    assert cache_folder.cache_folder() == folder
 
 
 def test_a_missing_peer_is_left_out_with_one_line(monkeypatch, capsys):

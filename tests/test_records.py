@@ -265,7 +265,7 @@ def test_four_columns_are_enough_and_a_days_own_codes_stay_out(long_table, tmp_p
 def test_the_early_stopping_split_is_by_patient_without_being_told(records, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        "ldareg_core.supervised.validation_splits",
+        "ldareg_core.examples.validation_splits",
         lambda *a: seen.extend(splits.validation_splits(*a)) or seen,
     )
     LDARegClassifier(prior="l2", max_epochs=1).fit(records.train.events, records.train.labels)

@@ -190,9 +190,7 @@ def _open(name: str, device: str) -> Encoder:
             return Encoder(name, SentenceTransformer(source, device=device, local_files_only=is_here))
     except Exception as error:  # the hub's client and the model's loaders raise many kinds
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise OSError(
-            f"The encoder {name} is not a folder that can be read, nor can it be fetched: {reason}"
-        ) from error
+        raise OSError(f"Cannot open or fetch the encoder {name}: {reason}") from error
 
 
 def _is_downloaded(name: str) -> bool:

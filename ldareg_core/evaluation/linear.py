@@ -14,6 +14,7 @@ from ldareg_core.nn.design import design_for
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.likelihoods import Targets, likelihood_for
 from ldareg_core.nn.newton import find_mode
+from ldareg_core.text.measurements import Measurements
 from ldareg_core.text.splits import validation_folds
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
@@ -81,13 +82,24 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Ite
         yield from (base + each for each in lifts.split(len(base), dim=1))
 
 
-def tuned_ridge(variants: Sequence[Featurize], values: NDArray, train: NDArray, test: NDArray) -> NDArray:
-    """Choose among `variants` and the same strengths by held-out squared error, refit, and predict."""
-    folds, penalties = np.arange(len(train)) % 5, 1 / (4 * np.array(C_GRID))
+def tuned_ridge(
+    variants: Sequence[Featurize],
+    values: NDArray,
+    train: NDArray,
+    test: NDArray,
+    units: NDArray | None = None,
+) -> NDArray:
+    """Choose among `variants` and the same strengths by held-out squared error, refit, and predict.
+
+    Rows of one of the `units` are held out together.
+    """
+    coding, penalties = Measurements.fit(values[train]), 1 / (4 * np.array(C_GRID))
+    strata = coding.strata(coding.indicator(values[train]))
+    masks = validation_folds(train if units is None else units[train], strata, 0.2, np.random.default_rng(0))
     candidates = []
     for featurize in variants:
         errors = np.zeros(len(penalties))
-        for is_scored in (folds == fold for fold in range(5 if len(train) < 2500 else 1)):
+        for is_scored in masks:
             seen, unseen = train[~is_scored], train[is_scored]
             features, held_out = featurize(seen, unseen)
             copies = values[seen, None].repeat(len(penalties), axis=1)

@@ -51,6 +51,17 @@ OURS: dict[str, dict[str, Any]] = {
     "no corpus": {"terms": ("phrases", "encoder", "names")},  # nor any unlabelled text to practise on
     ALL_NAMES: {},
 }
+# The headings of the National Library of Medicine's MeSH for which Ohsumed's codes stand.
+_DISEASES = (
+    "bacterial infections and mycoses; virus diseases; parasitic diseases; neoplasms; "
+    "musculoskeletal diseases; digestive system diseases; stomatognathic diseases; "
+    "respiratory tract diseases; otorhinolaryngologic diseases; nervous system diseases; eye diseases; "
+    "urologic and male genital diseases; female genital diseases and pregnancy complications; "
+    "cardiovascular diseases; hemic and lymphatic diseases; neonatal diseases and abnormalities; "
+    "skin and connective tissue diseases; nutritional and metabolic diseases; endocrine diseases; "
+    "immunologic diseases; disorders of environmental origin; animal diseases; "
+    "pathological conditions, signs and symptoms"
+)
 
 
 def table_path(name: str) -> Path:
@@ -140,11 +151,16 @@ def _fit(draw: Draw, topics: Topics, method: str, encoder: str | None) -> Any:
         topics = topics.with_encoder([] if method == "no corpus" else draw.corpus, encoder)
     settings: dict[str, Any] = {"encoder": encoder, "numeric": draw.task.labels.dtype == float} | OURS[method]
     if method == ALL_NAMES:
-        settings["codebook"] = {
-            label: "" if spelled_out(label) else str(label) for label in draw.task.coding.classes
-        }
+        settings["codebook"] = _codebook(draw.task)
     table = pd.DataFrame({"text": draw.texts, "label": draw.labels})
     return fit_table(table, topics, n_folds=0, random_state=draw.seed, **settings).classifier
+
+
+def _codebook(task: Task) -> dict[Any, str]:
+    """Of names alone."""
+    if task.name == "ohsumed":
+        return {f"C{number:02}": name for number, name in enumerate(_DISEASES.split(";"), 1)}
+    return {label: "" if spelled_out(label) else str(label) for label in task.coding.classes.tolist()}
 
 
 def _features(draw: Draw, method: str, name: str | None) -> list[Featurize]:

@@ -22,6 +22,17 @@ _ENGLISH = frozenset(
 )
 _ENDINGS = ("'s", "'d", "'m", "'ll", "'re", "'ve")
 _NEGATIONS = frozenset(["no", "not", "nor", "never", "none", "nothing", "cannot", "without", "too", "only"])
+_NEGATIONS |= {
+    "don",
+    "doesn",
+    "didn",
+    "isn",
+    "aren",
+    "wasn",
+    "weren",
+    "couldn",
+    "wouldn",
+}  # before a loose 't
 _ENGLISH_SHARE = 0.1  # of a corpus's tokens; in English prose the words above are about 0.4
 _SHORT, _TOP_SHARE = 4, 0.25
 

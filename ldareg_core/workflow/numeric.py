@@ -68,7 +68,7 @@ def cross_validate_numbers(
         return fitted.trained_.labels.with_bounds(fitted.trained_.logits(fitted.encode(texts[split[1]])))
 
     def by_baseline(split: Split) -> NDArray:
-        return tuned_ridge(variants, values, *split)[:, None]
+        return tuned_ridge(variants, values, split[0], split[1], units)[:, None]
 
     parts = predict_folds(regressor, (texts, values, groups), splits, by_model, by_baseline)
     found = {name: np.vstack(each) for name, each in parts.items()}
