@@ -18,7 +18,7 @@ def examples(page):
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
-    pages = ["docs/api.md", "docs/explaining.md", "docs/extending.md", "README.md"]
+    pages = ["docs/api.md", "docs/explaining.md", "docs/encoders.md", "docs/extending.md", "README.md"]
     for code in (code for page in pages for code in examples(page)):
         exec(code, namespace)
     assert set(namespace["clf"].classes_) == {"negative", "positive"}
