@@ -128,18 +128,16 @@ class LDARegEstimator(NetworkEstimator):
         """All of `fit` but the training, for those who train several classifiers as one batch."""
         self.check_settings()
         prior, topics, rng = self.chosen_prior(), self.topics, make_rng(self.random_state)
-        labels, described, read = (
-            self._coding(y, sample_weight),
-            self._descriptions(),
-            partial(self._read, topics=topics),
-        )
+        labels, described = self._coding(y, sample_weight), self._descriptions()
+        read = partial(self._read, topics=topics)
         examples = Examples.read(X, labels.indicator(y), partial(read, reset=True), sample_weight, groups)
         coverage = None if topics is None else topics.coverage(examples.documents)
         if coverage is not None and not coverage.word_share and len(examples.documents):
             raise ValueError(
                 "The training texts share no word with the topics' corpus. Is the tokenizer the same?"
             )
-        ignored = topics.words_of(self.without_topics) if topics and topics.ids(self.without_topics) else []
+        off = [] if topics is None else topics.ids(self.without_topics)
+        ignored = topics.words_of(off) if topics is not None and off else []
         has_tutor = examples.documents.is_text and prior.reads(ENCODER, self.network)
         tutor = Tutor.of(topics, self.device, self.vocabulary is None) if has_tutor else None
         if self.keep_encoder and tutor is None:
@@ -186,7 +184,6 @@ class LDARegEstimator(NetworkEstimator):
 
         def finish(fitted: Fitted) -> "LDARegEstimator":
             tokenizer = Tokenizer() if topics is None else topics.tokenizer
-            off = [] if topics is None else topics.ids(self.without_topics)
             encoder = None if lesson is None else lesson.encoder.name
             trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage, off, encoder)
             if self.keep_encoder and lesson is not None and fitted.teacher_logits is not None:
@@ -303,7 +300,9 @@ class LDARegEstimator(NetworkEstimator):
         check_choice("update", self.update, ("sparse", "dense"))
         if self.topics is not None:
             self._check_topics()
-            self.topics.ids(self.without_topics)
+            off, tree = self.topics.ids(self.without_topics), self.topics.tree
+            if off and set(tree.levels[-1]) <= set(tree.branches(off)):
+                raise ValueError("without_topics would switch off every topic. Leave at least one.")
         elif not has_topics and (np.isscalar(self.without_topics) or len(self.without_topics)):
             raise ValueError("without_topics needs topics.")
         prior = self.chosen_prior()

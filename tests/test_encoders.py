@@ -94,6 +94,15 @@ def test_numbers_gain_too(planted, plain, taught, test):
     assert student.score(test[0], test[1] * 1.5) > without.score(test[0], test[1] * 1.5) + 0.05
 
 
+def test_weights_groups_and_validation_data_go_with_an_encoder(planted, taught, test):
+    (texts, labels), model = few(planted, 40), LDARegClassifier(taught, class_weight="balanced")
+    wrong = np.r_[labels[:30], (labels[30:] + 1) % 4]
+    model.fit(iter(texts), SUBJECTS[wrong], np.arange(40) < 30, groups=np.arange(40) // 2)
+    assert model.score(test[0], SUBJECTS[test[1]]) > 0.85
+    model.fit([text.split() for text in texts[:30]], labels[:30], validation_data=(texts[30:], labels[30:]))
+    assert model.score(*test) > 0.85
+
+
 def test_a_word_that_only_the_encoder_knows_counts(planted, taught):
     assert fit(taught, *few(planted)).predict(["goal"]).tolist() == [0]
 
@@ -166,6 +175,11 @@ def test_a_wrong_codebook_is_refused(topics, codebook, labels, message):
 def test_a_codebook_is_read_as_people_save_it(tmp_path, content):
     (tmp_path / "c.csv").write_text(content)
     assert read_codebook(tmp_path / "c.csv", ["Sport", ("1",), None]) == {"Sport": "Games", "1": "One"}
+
+
+def test_a_list_of_labels_is_a_codebook(tmp_path):
+    (tmp_path / "c.txt").write_text("```\nsport\ntopic\n```\n")
+    assert read_codebook(tmp_path / "c.txt") == {"sport": "", "topic": ""}
 
 
 @pytest.mark.parametrize("likelihood", [Softmax(), Sigmoids()])

@@ -153,6 +153,11 @@ def test_a_topic_that_is_switched_off_has_no_say(signed, corpus):
         model.set_params(without_topics="Signature").fit(texts, labels)
 
 
+def test_one_topic_must_be_left(planted, nested):
+    with pytest.raises(ValueError, match="every topic"):
+        fit(planted, nested, without_topics=[0, 4, 5])
+
+
 def test_fit_says_what_switching_off_costs_and_predict_ignores_the_words(planted, nested, tmp_path, capsys):
     texts, labels = planted.sample(120, seed=2)
     pd.DataFrame({"text": texts, "label": labels < 1}).to_csv(table := tmp_path / "t.csv", index=False)

@@ -74,9 +74,8 @@ def likeness(names: NDArray, texts: NDArray, usual: Any) -> tuple[NDArray, NDArr
     """Of each text to each name, in the `usual` texts' standard deviations; and among the names."""
     names = _unit_rows(names - names.mean(axis=0))
     cosines = texts @ names.T
-    return (cosines - cosines[usual].mean(axis=0)) / cosines[usual].std(axis=0).clip(
-        min=1e-6
-    ), names @ names.T
+    scores = (cosines - cosines[usual].mean(axis=0)) / cosines[usual].std(axis=0).clip(min=1e-6)
+    return scores, names @ names.T
 
 
 def _unit_rows(block: NDArray) -> NDArray:

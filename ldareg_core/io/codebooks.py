@@ -14,7 +14,7 @@ _LABEL_TITLES = {"label", "labels", "code", "class", "category", "name", "theme"
 
 
 def read_codebook(source: StrPath, labels: Iterable[Any] = (), encoding: str = "utf-8") -> dict[str, str]:
-    """From the columns `label` and `description`, or else the first two.
+    """From the columns `label` and `description`, or else the first two. A list of labels alone will do.
 
     `labels` is the table's column of them, whose spelling wins over the codebook's.
     """
@@ -24,13 +24,11 @@ def read_codebook(source: StrPath, labels: Iterable[Any] = (), encoding: str = "
     try:
         rows = [row[::-1] for row in read_table(source, ["description", "label"], Reading(encoding))]
     except ValueError:
-        rows = [row[::-1] for row in read_table(source, [2, 1], Reading(encoding, header=False))]
-        titles = [
-            n for n, (label, _) in enumerate(rows[:10]) if normalize(label) in _LABEL_TITLES - {*spelling}
-        ]
-        rows = rows[titles[0] + 1 :] if titles and not any(said for _, said in rows[: titles[0]]) else rows
+        rows = _by_position(source, encoding, _LABEL_TITLES - set(spelling))
     codebook: dict[str, str] = {}
     for label, said in rows:
+        if not any(map(str.isalnum, label + said)):  # such as a rule under the header
+            continue
         if not (label := tidy(label)):
             raise ValueError(f"{source} has a description with no label: {said[:60]!r}.")
         label = spelling.setdefault(label_key(label), label)
@@ -38,3 +36,20 @@ def read_codebook(source: StrPath, labels: Iterable[Any] = (), encoding: str = "
     if not 0 < len(codebook) <= MAX_CLASSES:
         raise ValueError(f"{source} has {len(codebook):,} labels. A codebook takes 1 to {MAX_CLASSES:,}.")
     return codebook
+
+
+def _by_position(source: StrPath, encoding: str, titles: set[str]) -> list[Any]:
+    """The rows after the header, if one of `titles` shows where that is."""
+    try:
+        rows: list[Any] = [row[::-1] for row in read_table(source, [2, 1], Reading(encoding, header=False))]
+    except ValueError:
+        rows = [(label, "") for [label] in read_table(source, [1], Reading(encoding, header=False))]
+    header = next((n for n, (label, _) in enumerate(rows[:10]) if normalize(label) in titles), -1)
+    return (
+        rows[header + 1 :] if header >= 0 and (not header or _is_title(rows[:header], rows[header])) else rows
+    )
+
+
+def _is_title(above: list[Any], header: Any) -> bool:
+    """Rows of one cell, above a header of two."""
+    return bool(header[1]) and not any(said for _, said in above)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
+import pandas as pd
+
 from ldareg_core.text.documents import text_column
 
 MAX_TEXTS, MAX_CHARACTERS = 6000, 5_000_000
@@ -44,7 +46,7 @@ class Sample:
         for text in text_column(texts):
             if isinstance(text, str):
                 self._offer(str(text))
-            elif not (text is None or isinstance(text, float)):
+            elif not (pd.api.types.is_scalar(text) and pd.isna(text)):
                 raise TypeError("An encoder reads texts, and not tokens, counts or events.")
             yield text
 

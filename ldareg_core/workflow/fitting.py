@@ -205,18 +205,10 @@ def fit_table(
         topics = fit_topics(documents, random_state=random_state, **topic_options or {})
         if candidates.empty:
             candidates = pd.DataFrame({"text": sample.texts}, dtype=object).query("text not in @texts")
-    if encoder is None:
-        topics = topics.without_encoder()
-    else:
-        # A student must not have practised on a text that it is scored on, so no labelled one is among these.
-        seen, others = (
-            set(texts),
-            [*Sample.of(unlabelled["text"]).texts, *sample.texts, *(topics.sample or ())],
-        )
-        practice = Sample.first_of(text for text in others if text not in seen)
-        encoder = topics.encoder if encoder == AUTO and topics.encoder else encoder
-        topics = topics.with_encoder(practice, encoder, classifier.device)
-        classifier.keep_encoder &= topics.encoder is not None
+    topics = _with_encoder(
+        topics, encoder, [*Sample.of(unlabelled["text"]).texts, *sample.texts], texts, classifier.device
+    )
+    classifier.keep_encoder &= topics.encoder is not None
     classifier.set_params(topics=topics).fit(texts, labels, groups=groups)
     validate: Any = cross_validate_numbers if is_numeric else cross_validate
     validation = validate(classifier, texts, labels, groups, n_folds, random_state)
@@ -262,6 +254,17 @@ def _checked_encoder(name: str | None, classifier: Any) -> str | None:
     if name != AUTO:
         open_encoder(name, classifier.device)
     return name
+
+
+def _with_encoder(
+    topics: Topics, name: str | None, others: list[str], labelled: NDArray, device: str
+) -> Topics:
+    """A student must not have practised on a text that it is scored on, so no labelled one is sampled."""
+    if name is None:
+        return topics.without_encoder()
+    seen, name = set(labelled), topics.encoder if name == AUTO and topics.encoder else name
+    practice = Sample.first_of(text for text in [*others, *(topics.sample or ())] if text not in seen)
+    return topics.with_encoder(practice, name, device)
 
 
 def _groups(rows: pd.DataFrame) -> NDArray[np.int64] | None:
