@@ -20,7 +20,7 @@ from ldareg_core.checks import check_choice, check_integer, check_number, make_r
 from ldareg_core.encoders.tuning import tune
 from ldareg_core.estimators import NetworkEstimator
 from ldareg_core.examples import Examples, as_list, prose
-from ldareg_core.explain.contributions import classes_to_explain, explain
+from ldareg_core.explain.contributions import aim_at, explain
 from ldareg_core.explain.neurons import Neurons
 from ldareg_core.explain.reasons import reasons
 from ldareg_core.memory import check_memory
@@ -207,13 +207,15 @@ class LDARegEstimator(NetworkEstimator):
         """
         samples, trained = self.encode(X), self.trained_
         label = trained.labels.classes[1] if label is None and trained.labels.is_binary else label
-        return explain(trained, samples, classes_to_explain(trained, samples, label), n_topics, n_words)
+        return explain(
+            trained, samples, aim_at(trained, samples, label, against_rivals=False), n_topics, n_words
+        )
 
     def reasons(self, X: Any, *, label: Any = None) -> list[str]:
         """For each text, a sentence with the prediction and the main words for and against it."""
         samples = self.encode(X)
-        classes = classes_to_explain(self.trained_, samples, label)
-        return [each.spelled() for each in reasons(self.trained_, samples, classes)]
+        aim = aim_at(self.trained_, samples, label)
+        return [each.spelled() for each in reasons(self.trained_, samples, aim)]
 
     def neurons(self) -> Neurons:
         """The first layer's neurons, described by topics as in the paper's §7.6."""

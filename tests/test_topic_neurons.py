@@ -187,6 +187,11 @@ def test_a_reason_is_a_telling_word_and_filler_is_one_only_where_it_decides(plan
     assert model.reasons([""]) == ["The model knows no word of this text, so it makes no prediction."]
 
 
+def test_a_word_for_a_rival_is_a_reason_against(planted, nested):
+    model = fit(planted, nested)
+    assert re.search(r"^0 \(.*Against: “w105”", model.reasons(["w5 w6 w7 w105"])[0])
+
+
 @pytest.mark.parametrize("origin", ["held", "neurons"])
 def test_an_anchored_start_gives_the_papers_prior_a_topic_for_each_neuron(planted, nested, origin):
     prior = AnchoredPrior(origin=origin, hold_epochs=3)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 
 from ldareg_core.checks import check_integer
 from ldareg_core.explain.gradients import mean_gradient
@@ -33,19 +33,35 @@ class Shares(NamedTuple):
     is_telling: NDArray[np.bool_]  # fit to be given as a reason
 
 
-def classes_to_explain(trained: Trained, samples: Samples, label: Any = None) -> NDArray:
-    """`label` for every sample, or else each one's prediction; of several labels, the likeliest."""
-    labels = trained.labels
-    if label is not None:
-        return np.full(len(samples), labels.position(label))
-    if labels.form == "numeric":
-        return np.zeros(len(samples), int)
-    scores = labels.probabilities(trained.logits(samples))
-    return (scores if labels.is_multilabel else labels.choose(scores, trained.thresholds)).argmax(axis=1)
+class Aim(NamedTuple):
+    """What is explained of each sample."""
+
+    classes: NDArray
+    directions: NDArray  # samples × outputs: the score is the outputs' sum with these weights
+
+
+def aim_at(trained: Trained, samples: Samples, label: Any = None, against_rivals: bool = True) -> Aim:
+    """`label` for every sample, or else each one's prediction; of several labels, the likeliest.
+
+    Of exclusive classes, a word for a rival speaks against this one. `against_rivals` therefore takes
+    the other classes' logits from the score, each weighted by its chance.
+    """
+    labels, outputs = trained.labels, trained.logits(samples)
+    if label is not None or labels.form == "numeric":
+        classes = np.full(len(samples), 0 if label is None else labels.position(label))
+    else:
+        scores = labels.probabilities(outputs)
+        classes = (scores if labels.is_multilabel else labels.choose(scores, trained.thresholds)).argmax(
+            axis=1
+        )
+    directions = labels.directions()[classes]
+    if labels.is_softmax and against_rivals:
+        directions = directions - special.softmax(np.where(directions, -np.inf, outputs), axis=1)
+    return Aim(classes, directions)
 
 
 def explain(
-    trained: Trained, samples: Samples, classes: NDArray, n_topics: int | None, n_words: int | None
+    trained: Trained, samples: Samples, aim: Aim, n_topics: int | None, n_words: int | None
 ) -> pd.DataFrame:
     for name, value in {"n_topics": n_topics, "n_words": n_words}.items():
         if value is not None:
@@ -53,30 +69,30 @@ def explain(
     if not len(samples):
         return pd.DataFrame(columns=COLUMNS)
     parts = []
-    for rows, shares in shares_in_batches(trained, samples, classes):
+    for rows, shares in shares_in_batches(trained, samples, aim.directions):
         part = _by_term(trained, shares, len(rows), n_topics, n_words)
         parts.append(part.assign(document=rows[part["document"]]))
     if samples.extra is not None:
-        added = (samples.extra * trained.labels.directions()[classes]).sum(axis=1)
+        added = (samples.extra * aim.directions).sum(axis=1)
         rest = {"term": "encoder", "topic": -1, "word": -1, "contribution": added}
         parts.append(pd.DataFrame({"document": range(len(samples))} | rest))
     table = pd.concat(parts).sort_values("document", kind="stable", ignore_index=True)
     topics, words = table["topic"].to_numpy(), np.append(trained.features.names, OTHER_WORDS)
     names = np.array([*(() if trained.topics is None else trained.topics.titles), None], dtype=object)
     return table.assign(
-        label=trained.labels.classes[classes[table["document"]]],
+        label=trained.labels.classes[aim.classes[table["document"]]],
         topic=table["topic"].astype("Int64").where(topics >= 0),
         name=np.where(topics >= 0, names[topics], table["term"].map(TERM_NAMES)),
         word=words[table["word"]],
     )[COLUMNS]
 
 
-def topic_support(trained: Trained, samples: Samples, classes: NDArray) -> pd.DataFrame:
+def topic_support(trained: Trained, samples: Samples, directions: NDArray) -> pd.DataFrame:
     """Samples × topics: what each adds to the sample's class, or to a number's distance from the mean."""
     membership = trained.membership
     assert membership is not None
     support = np.zeros((len(samples), len(membership.topics)))
-    for rows, shares in shares_in_batches(trained, samples, classes):
+    for rows, shares in shares_in_batches(trained, samples, directions):
         support[rows] = _summed(shares, membership.of(shares.columns), len(rows))
     if trained.labels.form == "numeric":
         support *= np.sign(trained.logits(samples))
@@ -89,19 +105,19 @@ def _summed(shares: Shares, belonging: NDArray, n_documents: int) -> NDArray:
 
 
 def shares_in_batches(
-    trained: Trained, samples: Samples, classes: NDArray
+    trained: Trained, samples: Samples, directions: NDArray
 ) -> Iterator[tuple[NDArray, Shares]]:
     """Some rows at a time, with their shares, whose documents count from 0."""
     steps, rows = samples.n_steps, np.arange(len(samples))
     work = samples.matrix.indptr[steps::steps] + steps * rows
     for batch in filter(len, np.split(rows, np.flatnonzero(np.diff(work // _CELLS_AT_A_TIME)) + 1)):
-        yield batch, word_shares(trained, samples.take(batch), classes[batch])
+        yield batch, word_shares(trained, samples.take(batch), directions[batch])
 
 
 @plain_torch()
-def word_shares(trained: Trained, samples: Samples, classes: NDArray) -> Shares:
-    network, directions = trained.fitted.network, trained.labels.directions()
-    outputs = torch.tensor(directions[classes], dtype=torch.float32).to(network.first.bias)
+def word_shares(trained: Trained, samples: Samples, directions: NDArray) -> Shares:
+    network = trained.fitted.network
+    outputs = torch.tensor(directions, dtype=torch.float32).to(network.first.bias)
     slopes = mean_gradient(network, samples, outputs).cpu().numpy()  # (rows, I)
     cells = samples.matrix.tocoo()
     weights = network.first.weight.detach()[torch.tensor(cells.col).long().to(outputs.device)].cpu().numpy()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ldareg_core.explain.contributions import Shares, shares_in_batches
+from ldareg_core.explain.contributions import Aim, Shares, shares_in_batches
 from ldareg_core.membership import words_in
 from ldareg_core.nn.inputs import Samples
 from ldareg_core.text.measurements import Measurements
@@ -29,9 +29,12 @@ class Reasons(NamedTuple):
         return plain(self.verdict.removesuffix(".")) + "".join(listed) + "."
 
 
-def reasons(trained: Trained, samples: Samples, classes: NDArray) -> Iterator[Reasons]:
-    verdicts, is_known = list(_verdicts(trained, samples, classes)), trained.features.knows(samples.matrix)
-    for rows, shares in shares_in_batches(trained, samples, classes):
+def reasons(trained: Trained, samples: Samples, aim: Aim) -> Iterator[Reasons]:
+    verdicts, is_known = (
+        list(_verdicts(trained, samples, aim.classes)),
+        trained.features.knows(samples.matrix),
+    )
+    for rows, shares in shares_in_batches(trained, samples, aim.directions):
         for row, weights in zip(rows, _weightiest(trained, shares, len(rows)), strict=True):
             verdict, kind = verdicts[int(row)]
             yield _sentence(verdict, kind, weights) if is_known[row] else Reasons(UNKNOWN)

@@ -65,15 +65,15 @@ def predict_table(
 
 
 def _explained(trained: "Trained", samples: "Samples", n_topics: int) -> pd.DataFrame:
-    from ldareg_core.explain.contributions import classes_to_explain, topic_support  # these need torch
+    from ldareg_core.explain.contributions import aim_at, topic_support  # these need torch
     from ldareg_core.explain.reasons import reasons
 
     assert trained.topics is not None
-    classes = classes_to_explain(trained, samples)
+    aim = aim_at(trained, samples)
     table = pd.DataFrame(
-        {"reason": [each.spelled() for each in reasons(trained, samples, classes)]}, dtype=object
+        {"reason": [each.spelled() for each in reasons(trained, samples, aim)]}, dtype=object
     )
-    support = topic_support(trained, samples, classes)
+    support = topic_support(trained, samples, aim.directions)
     top = np.argsort(-support.to_numpy(), axis=1, kind="stable")[:, :n_topics]
     values = np.take_along_axis(support.to_numpy(), top, axis=1)
     names = pd.DataFrame(np.array(trained.topics.titles, object)[support.columns][top], dtype=object)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ldareg_core.explain.contributions import classes_to_explain, topic_support
+from ldareg_core.explain.contributions import aim_at, topic_support
 from ldareg_core.io.export import as_csv
 from ldareg_core.io.outputs import Content, OutputFolder
 from ldareg_core.views.explorers import markup
@@ -78,11 +78,11 @@ def topics_by_label(outcome: Outcome, n_topics: int = 4) -> pd.DataFrame:
     if prior is None or not prior.trusts_corpus:
         return pd.DataFrame()
     texts = outcome.table["text"].sample(min(len(outcome.table), _N_TEXTS), random_state=0).tolist()
-    classes = classes_to_explain(trained, samples := outcome.classifier.encode(texts))
+    classes, directions = aim_at(trained, samples := outcome.classifier.encode(texts))
     labels = trained.labels.classes[classes]
     if outcome.is_numeric:
         labels = np.where(trained.logits(samples)[:, 0] > 0, "high", "low")
-    totals = topic_support(trained, samples, classes).groupby(labels).sum().clip(lower=0)
+    totals = topic_support(trained, samples, directions).groupby(labels).sum().clip(lower=0)
     rows = [
         (label, markup.topic(trained.topics.titles, topic), f"{size / sizes.sum():.0%}")
         for label, sizes in totals.iterrows()

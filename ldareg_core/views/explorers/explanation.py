@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.examples import token_lists
-from ldareg_core.explain.contributions import OTHER_WORDS, Shares, classes_to_explain, explain, word_shares
+from ldareg_core.explain.contributions import Shares, aim_at, explain, word_shares
 from ldareg_core.explain.reasons import UNKNOWN, percent, reasons
 from ldareg_core.membership import words_in
 from ldareg_core.supervised import LDARegEstimator
@@ -30,8 +30,8 @@ def explanation(
     if not trained.features.knows(samples.matrix)[0]:
         return markup.lead(UNKNOWN if not isinstance(sample, str) or sample.strip() else "There is no text.")
     labels, outputs = trained.labels, trained.logits(samples)
-    classes = classes_to_explain(trained, samples, label)
-    [sentence], table = reasons(trained, samples, classes), explain(trained, samples, classes, _N_TOPICS, 8)
+    aim = aim_at(trained, samples, label)
+    [sentence], table = reasons(trained, samples, aim), explain(trained, samples, aim, _N_TOPICS, 8)
     sentence = sentence._replace(clauses=()) if is_private else sentence
     page = markup.lead(sentence.spelled(markup.escape, lambda word: f"<i>{markup.escape(word)}</i>"))
     if isinstance(labels, Measurements):
@@ -41,24 +41,22 @@ def explanation(
         sides, chances = "that raise it (blue) and lower it (orange)", ""
         start, result = "The prediction", "."
     else:
-        [probabilities], name = labels.probabilities(outputs), f"“{labels.classes[classes[0]]}”"
+        [probabilities], name = labels.probabilities(outputs), f"“{labels.classes[aim.classes[0]]}”"
         likeliest = np.argsort(-probabilities)[: min(_N_LABELS, max(2, (probabilities >= 0.005).sum()))]
         chances = markup.heading("The chance of each label") + markup.bars(
             labels.classes[likeliest], probabilities[likeliest].tolist(), percent
         )
         sides, value = (
             f"for {name} (blue) and against it (orange)",
-            labels.directions()[classes[0]] @ outputs[0],
+            aim.directions[0] @ outputs[0],
         )
-        start = f"The score for {name}"
-        result = (
-            ", against the other labels' scores." if labels.is_softmax else ". A score of 0 is a 50% chance."
-        )
+        start = f"The score for {name}" + ", less that of its likely rivals," * labels.is_softmax
+        result = "." if labels.is_softmax else ". A score of 0 is a 50% chance."
     page += markup.note(remark) * bool(remark)
     if is_private:
         page += markup.note("The record is hidden: pass show_records=True.")
     else:
-        text = _highlighted(trained, sample, word_shares(trained, samples, classes))
+        text = _highlighted(trained, sample, word_shares(trained, samples, aim.directions))
         page += markup.heading(f"Words {sides}") + markup.scrolling(text)
     if samples.extra is not None:
         page += markup.note(
@@ -78,7 +76,10 @@ def _topics(trained: Trained, table: pd.DataFrame, with_words: bool) -> str:
     details, titles = [], trained.topics.titles
     for topic, total in totals.items():
         rows, [theme, *below] = groups.get_group(topic), trained.topics.tree.path(topic)
-        words = rows["word"][(rows["contribution"] / total > 2 * _FAINT) & (rows["word"] != OTHER_WORDS)][:4]
+        words = rows["word"][
+            (rows["contribution"] / total > 2 * _FAINT)
+            & rows["word"].map(trained.features.index.__contains__)
+        ][:4]
         parts = [f"Here: {', '.join(words)}."] * (with_words and len(words) > 0)
         if below and trained.topics.names[theme] and trained.topics.names[topic]:
             parts.append(f"Part of {titles[theme]}.")
