@@ -23,7 +23,7 @@ bench: .venv/.bench
 	for name in step grid topics fit classifier scale commands records explorers busy; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
-	$(BIN)/python benchmarks/encoder.py trec cr ag_news --setfit
+	$(BIN)/python benchmarks/encoder.py trec banking77 congress_bills ag_news --setfit
 
 gpu: .venv/.test
 	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU.')"

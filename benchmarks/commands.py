@@ -14,6 +14,7 @@ from timing import report, timed
 from ldareg_core import load_dataset
 
 LDAREG = [sys.executable, "-m", "ldareg_core.cli"]
+OPTIONS = ["--encoder", "none", "--output", "model"]
 FIT = """
 import pandas as pd, joblib
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -42,7 +43,7 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-c", FIT], cwd=scratch, check=True)
         commands = {
             "ldareg --help": [*LDAREG, "--help"],
-            "ldareg fit, 500 labels in 5,000 reviews": [*LDAREG, "fit", "few.csv", "--output", "model"],
+            "ldareg fit, 500 labels in 5,000 reviews": [*LDAREG, "fit", "few.csv", *OPTIONS],
         }
         for size in (10, 100_000):
             commands[f"ldareg predict, {size:,} reviews"] = [*LDAREG, "predict", "model", f"{size}.csv"]

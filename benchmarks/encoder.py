@@ -40,7 +40,7 @@ search.fit(vectors[known], rows["label"][known]).predict(vectors)
 def measure(name, with_setfit, folder):
     draw = spreadsheets.load(name).draw(250, seed=0)
     task, texts = draw.task, draw.test_texts.tolist()
-    table = pd.DataFrame({"text": task.texts[task.pool], "label": pd.Series(draw.labels, draw.rows)})
+    table = pd.DataFrame({"text": task.texts[task.pool]}).assign(label=pd.Series(draw.labels, draw.rows))
     table.to_csv(folder / "table.csv", index=False)
 
     def run(*arguments):

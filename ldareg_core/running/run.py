@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from ldareg_core.io.archives import data_folder
 from ldareg_core.io.export import as_csv
 from ldareg_core.io.outputs import Content, OutputFolder
 from ldareg_core.running.cache import dataset_hash, versions
@@ -36,8 +37,9 @@ class Run:
         return self._output.path
 
     def record_data(self, *datasets: str) -> None:
-        """Note these data sets' hashes in the run's record."""
-        self._data |= {name: dataset_hash(name) for name in datasets if name not in self._data}
+        """Note these data sets' hashes in the run's record. The data folder's own path is left out."""
+        names = {name.removeprefix(f"{data_folder()}{os.sep}"): name for name in datasets}
+        self._data |= {short: dataset_hash(name) for short, name in names.items() if short not in self._data}
         self._output.write(self._record())
 
     def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
