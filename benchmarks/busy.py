@@ -72,7 +72,7 @@ def jobs():
         "TopicExplorer": lambda: react(TopicExplorer(model, texts), "topic", range(20)),
         "NeuronExplorer": lambda: react(NeuronExplorer(model, texts), "n_clusters", [2, 10, 20]),
         "PredictionExplorer": lambda: react(PredictionExplorer(model, texts), "text", corpus[:40]),
-        "ldareg fit": lambda: ldareg("fit", "few.csv", "--output", "new"),
+        "ldareg fit": lambda: ldareg("fit", "few.csv", "--encoder", "none", "--output", "new"),
         "ldareg predict": lambda: ldareg("predict", "model", "few.csv"),
         "notebook 00": lambda: notebook("00_quickstart"),
         "notebook 15": lambda: notebook("15_your_data"),
