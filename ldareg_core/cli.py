@@ -82,13 +82,23 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="MODEL", type=_path, required=True)
     parser.add_argument("--report", metavar="DIR", type=_path, help="default: a new folder beside the model")
     add = _table(parser)
-    add("--label", metavar="COL", action="append", help="default: label; repeat it for several columns")
+    add("--label", metavar="COL", action="append", help="default: label; repeat for several; '' for none")
     add("--label-separator", metavar="CHAR", help="between the labels of one cell; '' for none")
     add("--missing-label", metavar="LABEL", help="a label that stands for a blank, such as NA or []")
     add("--none-label", metavar="LABEL", help="a label that says that none apply, such as none or []")
     add("--tick", metavar="WORD", help="what means yes in several label columns; '' if they hold labels")
     add("--numeric", action=argparse.BooleanOptionalAction, help="the labels are measurements, not classes")
     add("--group", metavar="COL", help="rows that share a value stay in one fold")
+    add("--by", metavar="COL", help="also give the labels' shares for each of its values, such as years")
+
+    add = parser.add_argument_group("rounds of labelling").add_argument
+    add("--add", metavar="FILE", type=_path, action="append", help="a filled to_label.csv; repeat for more")
+    add("--screen", action="store_true", help="find all texts with the --positive label, likeliest first")
+    add(
+        "--random-sample",
+        action=argparse.BooleanOptionalAction,
+        help="the table's labelled rows are a random sample of it; by default that is tested",
+    )
 
     group = parser.add_argument_group("the corpus", "By default, the table's own texts.")
     add = group.add_mutually_exclusive_group().add_argument
@@ -112,10 +122,10 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--precision", metavar="P", type=float, help="save a threshold that reaches it, such as 0.9")
     add("--recall", metavar="R", type=float, help="likewise")
     add = group.add_argument
-    add("--positive", metavar="LABEL", help="the label of that threshold; default: the rarer of two")
+    add("--positive", metavar="LABEL", help="for those and --screen; default: the rarer of two")
     add("--balanced", dest="class_weight", action="store_const", const="balanced", help="favour rare labels")
     add("--without-topic", metavar="ID", dest="without_topics", action="append", help="ignore its words")
-    add("--folds", metavar="N", type=_count, help="default: 5, or 3 from 5,000 labels on; 0 for none")
+    add("--folds", metavar="N", type=_count, help="default: 20, or fewer for many labels; 0 for none")
     add("--prior", choices=["correlated", "paper", "l1", "l2"])
     add("--network", choices=["mlp", "lstm"])
     add("--hidden-size", metavar="N", type=_count, help="of a trained network; default: 128")

@@ -1,5 +1,6 @@
 """What each `ldareg` command does. Each imports only what it needs, once its arguments have been checked."""
 
+import shlex
 import sys
 import warnings
 import zlib
@@ -57,6 +58,7 @@ def fit(arguments: Namespace) -> None:
         arguments,
         "group",
         "id",
+        "by",
         "label_separator",
         "missing_label",
         "none_label",
@@ -82,30 +84,46 @@ def fit(arguments: Namespace) -> None:
             arguments.codebook, table["label"], arguments.encoding or "utf-8"
         )
 
-    from ldareg_core.workflow.fitting import Target, fit_table
-    from ldareg_core.workflow.report import unused_folder, write_report
+    from ldareg_core.workflow.fitting import NeedsLabels, Target, fit_table
+    from ldareg_core.workflow.report import earlier_sheets, unused_folder, write_first_sheet, write_report
 
     targets = [
         Target(name, value, arguments.positive)
         for name, value in _given(arguments, "precision", "recall").items()
     ]
-    if arguments.positive and not targets:
-        raise ValueError("--positive goes with --precision or --recall.")
-    outcome = fit_table(
-        table,
-        _corpus(arguments),
-        encoder=None if arguments.encoder.lower() == "none" else arguments.encoder,
-        target=next(iter(targets), None),
-        n_folds=arguments.folds,
-        topic_options=_given(arguments, "n_topics", "max_words"),
-        random_state=arguments.seed,
-        **settings,
-    )
+    if arguments.positive and not (targets or arguments.screen):
+        raise ValueError("--positive goes with --precision, --recall or --screen.")
+    sheets, stem = arguments.add or [], output.with_name(f"{output.stem}-report")
+    try:
+        outcome = fit_table(
+            table,
+            _corpus(arguments),
+            add=sheets,
+            earlier=earlier_sheets([output.parent, arguments.table.parent], sheets),
+            encoder=None if arguments.encoder.lower() == "none" else arguments.encoder,
+            target=next(iter(targets), None),
+            screen=arguments.screen and (arguments.positive or True),
+            n_folds=arguments.folds,
+            random_sample=arguments.random_sample,
+            topic_options=_given(arguments, "n_topics", "max_words"),
+            random_state=arguments.seed,
+            **settings,
+        )
+    except NeedsLabels as error:
+        if not len(error.sheet):
+            raise
+        sheet = write_first_sheet(error.sheet, arguments.report or unused_folder(stem))
+        raise ValueError(f"{error} To begin, fill in {sheet}, and pass it to --add.") from None
     outcome.classifier.save(output)
-    folder = arguments.report or unused_folder(output.with_name(f"{output.stem}-report"))
-    folder = write_report(outcome, folder).parent
+    folder = write_report(outcome, arguments.report or unused_folder(stem)).parent
     files = ", ".join(sorted(path.name for path in folder.glob("[!.]*")))
     print(f"{outcome}\n\nModel: {output}\nIn {folder}: {files}")
+    if len(outcome.to_label):
+        names = [*["labels.csv"] * bool(len(outcome.labels)), "to_label.csv"]
+        print(
+            "For another round, fill in to_label.csv, and fit with",
+            *(f"--add {shlex.quote(str(folder / name))}" for name in names),
+        )
 
 
 def predict(arguments: Namespace) -> None:

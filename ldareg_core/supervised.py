@@ -188,7 +188,7 @@ class LDARegEstimator(NetworkEstimator):
             trained = Trained(features, labels, None, tokenizer, topics, fitted, coverage, off, encoder)
             if self.keep_encoder and lesson is not None and fitted.teacher_logits is not None:
                 trained = replace(trained, tuned=tune(lesson, data[1], fitted.teacher_logits, job.seed))
-            fitted.teacher_logits = None  # they are of the user's texts
+            fitted.teacher_logits = fitted.refit = None  # they hold the user's texts
             return self._adopt(self._completed(trained, job))
 
         return Plan(prior, job, finish)

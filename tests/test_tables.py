@@ -196,7 +196,7 @@ def test_a_comma_inside_one_label_stays(tmp_path):
         ("t.csv", "txt,label\na,x", (), "no column 'text'. Its first row is: 'txt', 'label'"),
         ("t.csv", "text,label\na,x", (1, 3), "positions run from 1 to 2"),
         ("t.csv", "text,label,Label\na,x,y", (), "2 columns named"),
-        ("t.csv", "text,label\na, b,x", (), "line 2: more cells"),
+        ("t.csv", "text,label\na, b,x", (), "row 2: more cells"),
         ("t.csv", 'text,label\na,x\n"b,c,x\nd,y', (), "line 3: a quotation mark"),
         ("t.csv", "foo,bar\nbaz,qux", (1, 2), "--header or --no-header"),
         ("t.csv", "text,label\na,x|y\nb,x|z", (), "one label or several"),

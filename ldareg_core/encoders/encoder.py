@@ -203,5 +203,5 @@ def _is_downloaded(name: str) -> bool:
         for group in (files, ("tokenizer.json", "tokenizer_config.json"))
     ):
         return True
-    hub.get_hf_file_metadata(hub.hf_hub_url(name, "README.md"), timeout=_PATIENCE)
+    hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=_PATIENCE)
     return False

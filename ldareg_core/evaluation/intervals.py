@@ -69,3 +69,9 @@ def interval_of(resampled: pd.Series) -> tuple[float, float, float]:
     """The estimate, and its 95% percentile interval."""
     low, high = resampled[1:].quantile([0.025, 0.975])
     return float(resampled[0]), low, high
+
+
+def variance_of_mean(values: NDArray, units: NDArray) -> NDArray:
+    """Of each column's mean, where the rows of one of the `units` may be alike."""
+    sums = pd.DataFrame(values - values.mean(axis=0)).groupby(np.asarray(units)).sum().to_numpy()
+    return np.square(sums).sum(axis=0) / len(values) ** 2 * len(sums) / max(len(sums) - 1, 1)

@@ -23,9 +23,14 @@ _FEW_TARGETS = 10_000  # up to here the time goes to overhead, so all values of 
 Featurize = Callable[[NDArray, NDArray], tuple[Any, Any]]
 
 
-@plain_torch()
 def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
     """Choose among `variants` and `C_GRID` by held-out log loss, refit, and predict the test set."""
+    return choose_linear(draw, variants)(np.arange(len(draw.rows)), draw.task.test)
+
+
+@plain_torch()
+def choose_linear(draw: Draw, variants: Sequence[Featurize]) -> Callable[[NDArray, NDArray], Prediction]:
+    """The best model, as a function that fits it to some of the draw's labels, and predicts given rows."""
     coding = draw.task.coding
     indicator = coding.indicator(draw.labels)
     values = torch.from_numpy(coding.outputs(indicator)).double()
@@ -58,11 +63,15 @@ def tuned_linear(draw: Draw, variants: Sequence[Featurize]) -> Prediction:
                 break  # two steps past the best
     _, featurize, c, calibration, held_out_logits = min(candidates, key=lambda candidate: candidate[0])
 
-    [logits] = _path(*featurize(draw.rows, draw.task.test), targets, [c])
-    probabilities = coding.probabilities(calibration.apply(logits, targets.base_logits()).numpy())
-    return Prediction(
-        probabilities, matched_thresholds(indicator, held_out_logits) if coding.is_multilabel else None
-    )
+    thresholds = matched_thresholds(indicator, held_out_logits) if coding.is_multilabel else None
+
+    @plain_torch()
+    def predict(some: NDArray, test: NDArray) -> Prediction:
+        [logits] = _path(*featurize(draw.rows[some], test), targets[some], [c])
+        logits = calibration.apply(logits, targets[some].base_logits())
+        return Prediction(coding.probabilities(logits.numpy()), thresholds)
+
+    return predict
 
 
 def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Iterator[torch.Tensor]:
@@ -82,17 +91,10 @@ def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Ite
         yield from (base + each for each in lifts.split(len(base), dim=1))
 
 
-def tuned_ridge(
-    variants: Sequence[Featurize],
-    values: NDArray,
-    train: NDArray,
-    test: NDArray,
-    units: NDArray | None = None,
-) -> NDArray:
-    """Choose among `variants` and the same strengths by held-out squared error, refit, and predict.
-
-    Rows of one of the `units` are held out together.
-    """
+def choose_ridge(
+    variants: Sequence[Featurize], values: NDArray, train: NDArray, units: NDArray | None = None
+) -> Callable[[NDArray, NDArray], NDArray]:
+    """As `choose_linear`, by held-out squared error. Rows of one of the `units` are held out together."""
     coding, penalties = Measurements.fit(values[train]), 1 / (4 * np.array(C_GRID))
     strata = coding.strata(coding.indicator(values[train]))
     masks = validation_folds(train if units is None else units[train], strata, 0.2, np.random.default_rng(0))
@@ -107,5 +109,9 @@ def tuned_ridge(
             errors += np.square(predicted - values[unseen, None]).sum(axis=0)
         candidates.append((errors.min(), penalties[errors.argmin()], featurize))
     _, penalty, featurize = min(candidates, key=lambda candidate: candidate[0])
-    features, held_out = featurize(train, test)
-    return Ridge(penalty).fit(features, values[train]).predict(held_out)
+
+    def predict(some: NDArray, test: NDArray) -> NDArray:
+        features, held_out = featurize(train[some], test)
+        return Ridge(penalty).fit(features, values[train[some]]).predict(held_out)
+
+    return predict

@@ -44,13 +44,10 @@ def choose_separator(file: File, encoding: str, merit: Callable[[list[Row]], flo
 def delimited_rows(
     file: File, encoding: str, separator: str, quoting: bool | None = None
 ) -> Iterator[tuple[int, Row]]:
-    """Each row with the number of its first line. `quoting` says whether quotation marks enclose cells."""
+    """Each row with its number in a spreadsheet. `quoting` says whether quotation marks enclose cells."""
     dialect = _choose_dialect(file, encoding, separator, quoting)
     with file.text(encoding) as stream:
-        reader, line = _reader(stream, separator, dialect), 1
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
+        yield from enumerate(_reader(stream, separator, dialect), start=1)
 
 
 def split_lines(lines: list[str], separator: str) -> list[Row]:

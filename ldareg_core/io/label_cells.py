@@ -1,8 +1,10 @@
 """The cells of a table's label columns → a label per row, a tuple of them, or None."""
 
+import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 from ldareg_core.io.formats import Several, normalize, tidy
@@ -101,6 +103,29 @@ def _is_answered(row: Sequence[str]) -> bool:
 def label_key(label: str) -> str:
     """Alike for labels that differ only in case, or as 1 and 1.0."""
     return label.removesuffix(".0") if label.removesuffix(".0").lstrip("-").isdecimal() else normalize(label)
+
+
+def likely_typos(counts: Mapping[Any, int]) -> dict[str, str]:
+    """For each rare label that is nearly, or is the start of, a far commoner one: that one."""
+    ranked = sorted((label for label in counts if isinstance(label, str)), key=lambda label: -counts[label])
+    found: dict[str, str] = {}
+    for rare in ranked:
+        common = (each for each in ranked if counts[each] >= max(5, 10 * counts[rare] - 5))
+        if meant := next((each for each in common if _is_slip(normalize(rare), normalize(each))), None):
+            found[rare] = meant
+    return found
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    if re.findall(r"\d+", typed) != re.findall(r"\d+", meant) or (length := max(len(typed), len(meant))) < 3:
+        return False
+    if typed.isalpha() and meant.isalpha() and meant.startswith(typed):
+        return True
+    matcher, allowed = SequenceMatcher(None, typed, meant), 1 + (length > 7)
+    return (
+        matcher.quick_ratio() > 0.6
+        and length - sum(block.size for block in matcher.get_matching_blocks()) <= allowed
+    )
 
 
 def _spellings(counts: Counter[str], column: str) -> dict[str, str]:

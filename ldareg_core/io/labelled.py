@@ -1,6 +1,7 @@
 """`read_labelled`: a user's table of texts, some or all of which have labels."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def read_labelled(
     *,
     group: str | int | None = None,
     id: str | int | None = None,
+    by: str | int | None = None,
     label_separator: str | None = None,
     missing_label: str | None = None,
     none_label: str | None = None,
@@ -29,7 +31,9 @@ def read_labelled(
     numeric: bool | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """A row per row of the file: `text`, `label`, and `group` and `id` if asked for, all as typed.
+    """A row per row of the file: `text`, `label`, and `group`, `id` and `by` if asked for, all as typed.
+
+    The last column, `row`, is the number that a spreadsheet shows. Several files add a `file` before it.
 
     A blank label is None. Where rows have several labels, each label is a tuple. Measurements are floats, NaN
     where blank, and the table's `attrs["numeric"]` is then True.
@@ -37,7 +41,8 @@ def read_labelled(
     Args:
         source: a table, a RIS or MEDLINE export, or a folder with a subfolder of text files for each label.
         text, label, group, id: columns, by name or by position from 1. Several label columns hold either
-            a label each, or a tick under the label's name.
+            a label each, or a tick under the label's name. `label=""` is for a table that has none yet.
+        by: a column, such as a year, for each of whose values `fit_table` estimates the labels' shares.
         label_separator: between the labels of one cell; "" for none. By default ";", "|" or "," where the
             parts also occur as labels by themselves.
         missing_label: a label that stands for a blank, such as R's "NA", or "[]" for an empty list.
@@ -48,14 +53,18 @@ def read_labelled(
         reading: `encoding`, `separator`, `header`, `sheet`, `quoting` and `all_rows`, as on the command line.
     """
     label_columns = [label] if isinstance(label, str | int) else list(label)
-    extras = {name: column for name, column in {"group": group, "id": id}.items() if column is not None}
+    label_columns = [column for column in label_columns if column != ""]
+    extras = {
+        name: column for name, column in {"group": group, "id": id, "by": by}.items() if column is not None
+    }
     if normalize(str(text)) in (normalize(str(column)) for column in label_columns):
         raise ValueError(f"The column {text!r} cannot be both the text and the label.")
-    rows, layouts = [], list[Layout]()
+    rows, places, layouts = [], [], list[Layout]()
     for row in read_table(
         source, [text, *extras.values(), *label_columns], Reading(**reading), layouts=layouts
     ):
         rows.append(row)
+        places.append((layouts[-1].file, layouts[-1].row or len(rows)))
         if len(rows) > MAX_ROWS:
             raise ValueError(
                 f"{source} has over {MAX_ROWS:,} rows, the limit. Give the unlabelled ones as --corpus."
@@ -64,6 +73,16 @@ def read_labelled(
         raise ValueError(f"{source} has a header and no rows.")
     texts, *columns = zip(*rows, strict=True)
     table = pd.DataFrame({"text": texts} | dict(zip(extras, columns, strict=False)), dtype=object)
+    files, numbers = zip(*places, strict=True)
+    table = table.assign(**{"file": files} if len(layouts) > 1 else {}, row=numbers)
+    table.attrs |= {
+        "source": Path(source).name,
+        "titles": dict(zip(extras, layouts[0].titles[1:], strict=False)),
+        "cells": {"separator": label_separator, "missing": missing_label, "none": none_label},
+    }
+    if not label_columns:
+        table.insert(1, "label", None)
+        return table
     cells, names = list(zip(*columns[len(extras) :], strict=True)), layouts[0].titles[-len(label_columns) :]
     is_one_column = len(names) == 1 and not (label_separator or none_label or tick)
     if numeric and not is_one_column:

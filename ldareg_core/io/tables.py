@@ -70,6 +70,8 @@ def read_table(
 class Layout:
     titles: list[str]  # of the chosen columns; their positions where there is no header
     n_blank: int = 0  # rows that were skipped between rows of data
+    file: str = ""
+    row: int = 0  # the latest one's number in a spreadsheet; in other files, its line or else its position
 
 
 def file_rows(
@@ -82,7 +84,7 @@ def file_rows(
     # A number such as 2023 is a name.
     columns = [int(str(column)) if re.fullmatch(r"\d{1,3}", str(column)) else column for column in columns]
     names = [column for column in columns if isinstance(column, str)]
-    layout, separator = Layout([]), ""
+    layout, separator = Layout([], file=file.name), ""
     if not (is_keyed := (numbered := _keyed_rows(file, names, reading)) is not None):
         numbered, separator = _open(file, columns, names, reading)
         numbered = _without_blanks(numbered, layout)
@@ -132,11 +134,12 @@ def file_rows(
         if separator and len(row) > width and any(map(str.strip, row[width:])):
             if places[0] != width - 1:
                 raise ValueError(
-                    f"{file.name}, line {line}: more cells than the table's {width} columns. "
+                    f"{file.name}, row {line}: more cells than the table's {width} columns. "
                     f"Put quotation marks round a text that holds {separator!r}, or give each column a name."
                 )
             end = max(n for n, cell in enumerate(row, start=1) if cell)
             row, n_spilled = [*row[: width - 1], separator.join(row[width - 1 : end])], n_spilled + 1
+        layout.row = max(line, layout.row + 1)
         yield [row[place] if place is not None and place < len(row) else "" for place in places]
     if n_spilled and separator != " ":
         warnings.warn(
@@ -145,7 +148,7 @@ def file_rows(
 
 
 def _note_left_out(file: File, what: str, line: int) -> None:
-    warnings.warn(f"{file.name}: left out line {line} as {what}. To keep it, pass --all-rows.", stacklevel=3)
+    warnings.warn(f"{file.name}: left out row {line} as {what}. To keep it, pass --all-rows.", stacklevel=3)
 
 
 def _without_repeats(numbered: Rows, header: Row) -> Rows:

@@ -31,15 +31,19 @@ def find_mode(
     design: Design,
     targets: Targets,
     base: Tensor,
-    trusts: Sequence[float] = (1,),
+    trusts: Sequence[float] | NDArray = (1,),
     tolerance: float = TOLERANCE,
+    start: Mode | None = None,
 ) -> Mode:
     """The weights w that minimise trust × the summed loss of the logits `base` + Zw, plus ‖w‖²/2.
 
-    Each of the `trusts` is a problem of its own, and all are solved at once.
+    Each of the `trusts` is a problem of its own, and all are solved at once. They may have a row per sample.
     """
-    counted = targets.weights[:, None] * torch.tensor(trusts).to(base)[:, None]
-    weights, lifts = (base.new_zeros(size, len(trusts), len(base)) for size in (design.size, len(targets)))
+    counted = targets.weights[:, None] * torch.tensor(trusts).to(base)[..., None]
+    shape = counted.shape[1], base.shape[-1]
+    weights, lifts = (base.new_zeros(size, *shape) for size in (design.size, len(targets)))
+    if start is not None:
+        weights, lifts = weights + start.weights, lifts + start.lifts
 
     def costs(weights: Tensor, lifts: Tensor) -> Tensor:
         losses = targets.likelihood.losses(base + lifts, targets.values[:, None].expand_as(lifts))
@@ -55,7 +59,7 @@ def find_mode(
             if (is_fine := (reached := costs(weights, lifts)) <= lowest * (1 + tolerance / 10)).all():
                 break
             lengths = torch.where(is_fine[:, None], lengths, lengths / 2)
-        mode = Mode(weights, lifts, [*mode.losses, float(targets.loss(base + lifts[:, 0]))])
+        mode = Mode(weights, lifts, [*mode.losses, float(targets.loss((base + lifts)[:, 0]))])
         if (lowest - reached <= tolerance * reached).all():
             break
         lowest = reached

@@ -1,6 +1,6 @@
 """Chooses the epoch on held-out samples, pooled over one or more folds that train in step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from ldareg_core.priors.evidence import PriorFit
 
 _MIN_GAIN = 1e-3  # the relative fall in validation loss that renews the patience
+
+Omission = tuple[NDArray, NDArray]  # the rows whose labels are left out, and those of them that are scored
+# For each omission, the logits of its scored rows and of a matrix of other texts, had the model lacked them.
+Refit = Callable[[Sequence[Omission], Any], list[tuple[NDArray, NDArray]]]
 
 
 class Fold(NamedTuple):
@@ -42,6 +46,7 @@ class Fitted:
     variances: "PriorFit | None" = None  # where the prior learns them
     # The rest is not saved.
     held_out_logits: Tensor | None = None  # calibrated
+    refit: Refit | None = None  # where that is quick
     calibration: Calibration = Calibration()  # noqa: RUF009 (immutable)
     teacher_logits: NDArray | None = None  # for the rows of the job's lesson
     epoch_seconds: list[float] = field(default_factory=list)

@@ -24,7 +24,7 @@ class Run:
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.parameters = typed_parameters(namespace)
         # Jupyter starts a kernel in the notebook's own folder.
-        root = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
+        self._root = root = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
         self._output = OutputFolder(
             Path(os.environ.get(OUTPUT_VARIABLE) or root / "outputs" / "latest" / name)
         )
@@ -35,6 +35,18 @@ class Run:
     @property
     def folder(self) -> Path:
         return self._output.path
+
+    @property
+    def is_live(self) -> bool:
+        """False under `ldareg run`, where nobody can click."""
+        return OUTPUT_VARIABLE not in os.environ
+
+    def find(self, name: str) -> Path:
+        """A file beside the notebook, or in the top folder, where JupyterLab puts an upload."""
+        places = dict.fromkeys(folder / Path(name).expanduser() for folder in (Path.cwd(), self._root))
+        if found := [path for path in places if path.exists()]:
+            return found[0]
+        raise FileNotFoundError(f"There is no {' and no '.join(map(str, places))}.")
 
     def record_data(self, *datasets: str) -> None:
         """Note these data sets' hashes in the run's record. The data folder's own path is left out."""
@@ -50,6 +62,10 @@ class Run:
     def figure(self, name: str, figure: Any) -> None:
         figure.savefig(picture := io.BytesIO(), format="png", dpi=100, bbox_inches="tight")
         self._write(f"{name}.png", picture.getvalue())
+
+    def page(self, name: str, html: str) -> Path:
+        self._write(f"{name}.html", html.encode(errors="replace"))
+        return self.folder / f"{name}.html"
 
     def model(self, name: str, model: Any) -> Path:
         """Save topics, a classifier or a student, and return the file's path."""

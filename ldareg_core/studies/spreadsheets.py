@@ -16,7 +16,7 @@ from ldareg_core.encoders.choice import AUTO, ENGLISH
 from ldareg_core.encoders.encoder import has_fast_half, open_encoder
 from ldareg_core.evaluation.baselines import predict_test, tfidf_variants
 from ldareg_core.evaluation.draws import Draw, Task
-from ldareg_core.evaluation.linear import Featurize, tuned_linear, tuned_ridge
+from ldareg_core.evaluation.linear import Featurize, choose_ridge, tuned_linear
 from ldareg_core.evaluation.scores import score
 from ldareg_core.examples import spelled_out
 from ldareg_core.io.archives import data_folder
@@ -132,7 +132,8 @@ def trial(draw: Draw, method: str, encoder: str) -> dict[str, Any]:
             model = _fit(draw, topics, method, name)
             predicted = model.predict(draw.test_texts) if is_numeric else predict_test(model, draw)
         elif is_numeric:
-            predicted = tuned_ridge(_features(draw, method, name), task.labels, draw.rows, task.test)
+            ridge = choose_ridge(_features(draw, method, name), task.labels, draw.rows)
+            predicted = ridge(np.arange(len(draw.rows)), task.test)
         else:
             predicted = tuned_linear(draw, _features(draw, method, name))
         if not is_numeric:

@@ -1,60 +1,56 @@
-"""Which texts to label next, and which labels to look at again."""
+"""Which labels to look at again."""
 
 import numpy as np
 import pandas as pd
 
-from ldareg_core.supervised import LDARegEstimator
-from ldareg_core.text.measurements import Measurements
-from ldareg_core.text.splits import duplicate_ids
-from ldareg_core.workflow.folds import OURS
-from ldareg_core.workflow.numeric import NumericValidation
+from ldareg_core.evaluation.noise import chance_of_slip
+from ldareg_core.io.label_cells import likely_typos
+from ldareg_core.labelling.sheets import spell
+from ldareg_core.text.labels import Labels
+from ldareg_core.workflow.holding_out import OURS, HeldOut
 from ldareg_core.workflow.predicting import spelled
-from ldareg_core.workflow.validation import Validation
 
 N_SHOWN = 100
-_MAX_CANDIDATES = 50_000
-_MIN_SURPRISE, _FAR = 0.75, 4.0
+_LIKELY, _FAR = 0.75, 4.0
+_ENOUGH = 5  # examples; a label with fewer is bound to surprise
 
 
-def worth_labelling(model: LDARegEstimator, rows: pd.DataFrame) -> pd.DataFrame:
-    """The distinct texts on which the model is most torn, though it knows their words.
-
-    A regressor is equally unsure of all texts, so it gets a random choice of them.
-    """
-    rows = rows.sample(_MAX_CANDIDATES, random_state=0).sort_index() if len(rows) > _MAX_CANDIDATES else rows
-    samples, trained = model.encode(rows["text"].tolist()), model.trained_
-    coding, outputs = trained.labels, trained.logits(samples)
-    distinct = np.unique(duplicate_ids(samples.totals()), return_index=True)[1]
-    usable = distinct[trained.features.knows(samples.matrix)[distinct]]
-    if isinstance(coding, Measurements):
-        guessed = rows.assign(label="", guess=coding.values(outputs)).iloc[usable]
-        return guessed.sample(min(len(usable), N_SHOWN), random_state=0)
-    probabilities = coding.probabilities(outputs)
-    if coding.is_multilabel:
-        doubt = 1 - 2 * np.abs(probabilities - 0.5).min(axis=1)
-    else:
-        doubt = 1 - np.diff(np.sort(probabilities, axis=1)[:, -2:])[:, 0]
-    guesses = spelled(coding, coding.choose(probabilities, trained.thresholds))
-    return rows.assign(label="", guess=guesses, doubt=doubt).iloc[usable].nlargest(N_SHOWN, "doubt")
-
-
-def far_values(validation: NumericValidation, rows: pd.DataFrame) -> pd.DataFrame:
+def far_values(held: HeldOut, labelled: pd.DataFrame) -> pd.DataFrame:
     """The rows whose number is far from what a model that never saw them expects, in typical errors."""
-    errors = np.abs(validation.truth - validation.predicted[OURS])
+    rows, predicted = labelled.iloc[held.rows], held.predicted[OURS][:, 0]
+    errors = np.abs(rows["label"].to_numpy(float) - predicted)
     surprise = errors / (np.quantile(errors, 0.68) or 1)  # which is one standard deviation of normal errors
-    table = rows.iloc[validation.rows].assign(suggested=validation.predicted[OURS], surprise=surprise)
-    return table[surprise > _FAR].nlargest(N_SHOWN, "surprise")
+    return rows.assign(suggested=predicted, surprise=surprise)[surprise > _FAR].nlargest(N_SHOWN, "surprise")
 
 
-def likely_mislabels(validation: Validation, rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows whose label a model that never saw them finds least likely."""
-    coding, truth, probabilities = validation.coding, validation.truth, validation.probabilities[OURS]
-    # A label with hardly any other example is bound to surprise.
-    errors = np.abs(truth - probabilities) * (truth.sum(axis=0) >= 5)
-    surprise = (
-        (errors * (probabilities > 0.5)).max(axis=1) if coding.is_multilabel else (errors * truth).max(axis=1)
+def likely_mislabels(held: HeldOut | None, labelled: pd.DataFrame, coding: Labels) -> pd.DataFrame:
+    """Typos, and then the rows whose label is probably a slip. `surprise` is the chance of that."""
+    typos = likely_typos(labelled["label"].explode().value_counts().to_dict())
+    given = labelled["label"].map(spell)
+    meant = labelled["label"].map(
+        lambda label: spell(
+            tuple(typos.get(each, each) for each in label)
+            if isinstance(label, tuple)
+            else typos.get(label, label)
+        )
     )
-    table = rows.iloc[validation.rows].assign(
-        label=spelled(coding, truth), suggested=spelled(coding, validation.chosen[OURS]), surprise=surprise
+    table = labelled.assign(label=given, suggested=meant, surprise=(meant != given).astype(float))
+    if held is not None:
+        truth, probabilities = (
+            coding.indicator(labelled["label"].iloc[held.rows].to_numpy()) > 0,
+            held.predicted[OURS],
+        )
+        is_common = truth.sum(axis=0) >= _ENOUGH
+        is_judged = ~truth[:, ~is_common].any(axis=1) & (meant == given).to_numpy()[held.rows]
+        if is_judged.any():
+            truth, probabilities, rows = (
+                truth[is_judged],
+                probabilities[is_judged],
+                table.index[held.rows[is_judged]],
+            )
+            usual = held.thresholds[OURS] if coding.is_multilabel else None
+            table.loc[rows, "suggested"] = spelled(coding, coding.choose(probabilities, usual))
+            table.loc[rows, "surprise"] = chance_of_slip(truth, probabilities, coding.is_multilabel)
+    return table[(table["surprise"] > _LIKELY) & (table["suggested"] != table["label"])].nlargest(
+        N_SHOWN, "surprise"
     )
-    return table[(surprise > _MIN_SURPRISE) & (probabilities.max(axis=1) > 0.5)].nlargest(N_SHOWN, "surprise")

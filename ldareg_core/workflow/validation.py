@@ -1,45 +1,55 @@
-"""Cross-validation of a classifier beside its baselines, and the thresholds that it supports."""
+"""The scores of a classifier beside its baselines, and the thresholds that they support."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_curve
 
-from ldareg_core.classifier import LDARegClassifier
-from ldareg_core.evaluation.baselines import predict_test, tfidf_variants
-from ldareg_core.evaluation.draws import Draw, Task
-from ldareg_core.evaluation.intervals import interval_of, resampled_auc
-from ldareg_core.evaluation.linear import tuned_linear
-from ldareg_core.evaluation.scores import accuracy, macro_f1, per_class
-from ldareg_core.nn.fitting import Split
-from ldareg_core.text.labels import Labels
+from ldareg_core.evaluation.intervals import interval_of, macro_auc, resampled_auc
+from ldareg_core.evaluation.scores import accuracy, per_class
+from ldareg_core.evaluation.shares import estimate
+from ldareg_core.evaluation.thresholds import Threshold, for_precision, for_recall
 from ldareg_core.workflow.comparison import Comparison
-from ldareg_core.workflow.folds import OURS, make_folds, predict_folds
+from ldareg_core.workflow.holding_out import OURS
+
+ENOUGH_EXAMPLES = (5, 2, 1)  # for a label to count in a mean: the first that leaves something to score
 
 
 @dataclass(frozen=True)
 class Validation(Comparison):
-    coding: Labels
-    probabilities: dict[str, NDArray]  # rows × classes, as are `truth` and the next
-    chosen: dict[str, NDArray]
-    is_learned: NDArray[np.bool_]  # the classes of which every fold had an example to learn from
+    """`truth` and the `predicted` probabilities have a column per class."""
 
     measure: ClassVar[str] = "AUC"
 
+    @cached_property
+    def chosen(self) -> dict[str, NDArray]:
+        return {
+            name: self.coding.choose(each, self.thresholds[name]) for name, each in self.predicted.items()
+        }
+
+    @cached_property
+    def is_scored(self) -> NDArray[np.bool_]:
+        """The labels that count in the means."""
+        counts, n_needed = self.truth.sum(axis=0), 1 if self.coding.is_multilabel else 2
+        candidates = [(counts >= enough) & (counts < len(self.truth)) for enough in ENOUGH_EXAMPLES]
+        return next(each for each in candidates if each.sum() >= n_needed)
+
     def scores(self) -> pd.DataFrame:
         rows = {
-            name: (
-                *interval_of(self._resampled[name]),
-                accuracy(self.truth, chosen),
-                macro_f1(self.truth, chosen),
-            )
+            name: (*interval_of(self._resampled[name]), accuracy(self.truth, chosen), self._macro_f1(chosen))
             for name, chosen in self.chosen.items()
         }
         right = "all labels right" if self.coding.is_multilabel else "accuracy"
         return pd.DataFrame(rows, index=["AUC", "low", "high", right, "macro F1"]).T.rename_axis("model")
+
+    def accuracy(self) -> tuple[float, float, float]:
+        """The share of texts to which our model gives exactly the right labels, with its 95% interval."""
+        is_right = (self.chosen[OURS] == self.truth).all(axis=1, keepdims=True).astype(float)
+        _, low, high = estimate(is_right, is_right, is_right[:0], 0, self.units).iloc[0]
+        return float(is_right.mean()), low, high
 
     def per_class(self, name: str = OURS) -> pd.DataFrame:
         return per_class(self.truth, self.chosen[name]).set_axis(pd.Index(self.coding.classes, name="label"))
@@ -47,65 +57,90 @@ class Validation(Comparison):
     def details(self) -> pd.DataFrame:
         return self.per_class()
 
-    def threshold(self, label: Any, measure: str, target: float) -> tuple[float, float, float] | None:
-        """The one that meets `target` and does best in the other measure; with its precision and recall."""
-        column = self.coding.position(label)
-        truth, scores = self.truth[:, column], self.probabilities[OURS][:, column]
-        if not truth.any():
-            return None
-        precision, recall, levels = precision_recall_curve(truth, scores)
-        wanted, other = (
-            (precision[:-1], recall[:-1]) if measure == "precision" else (recall[:-1], precision[:-1])
+    def confusion(self) -> pd.DataFrame:
+        """How many texts with the row's label got the column's. With several labels a text, the errors."""
+        truth, chosen, classes = self.truth, self.chosen[OURS], self.coding.classes
+        if not self.coding.is_multilabel:
+            return pd.DataFrame(truth.T.astype(int) @ chosen, pd.Index(classes, name="label"), classes)
+        cells = {"found": truth & chosen, "missed": truth & ~chosen, "wrongly given": ~truth & chosen}
+        return pd.DataFrame(
+            {name: each.sum(axis=0) for name, each in cells.items()}, pd.Index(classes, name="label")
         )
-        if not (wanted >= target).any():
-            return None
-        best = np.lexsort((wanted, np.where(wanted >= target, other, -1)))[-1]
-        return float(levels[best] + (levels[best - 1] if best else 0)) / 2, precision[best], recall[best]
+
+    def plainly(self) -> list[str]:
+        right, low, high = self.accuracy()
+        what = "exactly the right labels" if self.coding.is_multilabel else "the right label"
+        interval = f" (95% interval {low:.0%} to {high:.0%})" * self.has_intervals
+        commonest = np.unique(self.truth, axis=0, return_counts=True)[1].max() / len(self.truth)
+        first = (
+            f"The model gives {what} to {right:.0%} of texts like these{interval}; always giving the "
+            f"commonest gets {commonest:.0%}."
+        )
+        table = self.per_class()[self.is_scored]
+        if len(table) <= 2:
+            label, row = (
+                table.sort_values("texts", kind="stable")
+                .reset_index()
+                .iloc[0]
+                .pipe(lambda row: (row["label"], row))
+            )
+            is_given = self.chosen[OURS][:, self.coding.position(label)].any()
+            second = f"It finds {row['recall']:.0%} of the texts that are “{label}”"
+            second += (
+                f", and is right {row['precision']:.0%} of the time that it says so." if is_given else "."
+            )
+        else:
+            best, worst = table["recall"].idxmax(), table["recall"][::-1].idxmin()
+            second = (
+                f"It finds from {table['recall'][worst]:.0%} of the texts that are “{worst}” to "
+                f"{table['recall'][best]:.0%} of those that are “{best}”."
+            )
+        return [first, second, self._against_baseline()]
+
+    def curve(self) -> pd.Series:
+        """Without any threshold for a target, which suits only the model of all labels."""
+        if self.coding.is_multilabel or self._is_lopsided:
+            scores = {
+                n: macro_auc(*self._columns(each), np.ones((len(each), 1)))[0]
+                for n, each in self.by_labels.items()
+            }
+            return pd.Series(scores, name="AUC", dtype=float)
+        scores = {
+            n: accuracy(self.truth, self.coding.choose(each, None)) for n, each in self.by_labels.items()
+        }
+        return pd.Series(scores, name="accuracy", dtype=float)
+
+    def threshold(self, label: Any, measure: str, target: float, name: str = OURS) -> Threshold:
+        column, find = self.coding.position(label), for_precision if measure == "precision" else for_recall
+        return find(self.truth[:, column], self.predicted[name][:, column], target)
+
+    def aimed_at(self, labels: list[Any], measure: str, target: float) -> "Validation":
+        """Every model decides on these labels by its own threshold for the target."""
+        thresholds: dict[str, Any] = {}
+        for name, usual in self.thresholds.items():
+            thresholds[name] = np.full(len(self.coding.classes), np.nan) if usual is None else usual.copy()
+            for label in labels:
+                thresholds[name][self.coding.position(label)] = self.threshold(
+                    label, measure, target, name
+                ).level
+        return replace(self, thresholds=thresholds)
+
+    @property
+    def _is_lopsided(self) -> bool:
+        """Then accuracy says little."""
+        return self.truth.mean(axis=0).max() > 0.8
+
+    def _macro_f1(self, chosen: NDArray) -> float:
+        return float(per_class(self.truth, chosen)["F1"][self.is_scored].mean())
+
+    def _columns(self, probabilities: NDArray) -> tuple[NDArray, NDArray]:
+        columns = [1] if self.coding.is_binary else self.is_scored
+        return self.truth[:, columns], probabilities[:, columns]
 
     def _resample(self) -> pd.DataFrame:
-        # Another class's probabilities would differ by fold, and so say which fold holds its texts.
-        columns = [1] if self.coding.is_binary else self.is_learned | ~self.is_learned.any()
-        outputs = {name: each[:, columns] for name, each in self.probabilities.items()}
-        return resampled_auc(self.truth[:, columns], outputs, self.units)
+        outputs = {name: self._columns(each)[1] for name, each in self.predicted.items()}
+        return resampled_auc(self._columns(self.truth)[0], outputs, self.units)
 
-
-def cross_validate(
-    classifier: LDARegClassifier,
-    texts: NDArray,
-    labels: NDArray,
-    groups: NDArray | None,
-    n_folds: int,
-    seed: int,
-) -> Validation | None:
-    """None if there are too few labels, or if no fold leaves two classes to learn from."""
-    coding = classifier.trained_.labels
-    splits, units = make_folds(texts, truth := coding.indicator(labels), groups, n_folds, seed)
-    if not splits or not truth[rows := np.concatenate([test for _, test in splits])].std(axis=0).any():
-        return None
-    task, variants = (
-        Task(
-            "table", texts, labels, rows, np.arange(len(texts)), [], units, tuple(classifier.codebook or ())
-        ),
-        tfidf_variants(texts),
-    )
-
-    def draw(split: Split) -> Draw:
-        return Draw(replace(task, test=split[1]), split[0], [], seed)
-
-    parts = predict_folds(
-        classifier,
-        (texts, labels, groups),
-        splits,
-        lambda fitted, split: predict_test(fitted, draw(split)),
-        lambda split: tuned_linear(draw(split), variants),
-    )
-    return Validation(
-        rows,
-        truth[rows].astype(bool),
-        units[rows],
-        len(splits),
-        coding,
-        {name: np.vstack([part.probabilities for part in each]) for name, each in parts.items()},
-        {name: np.vstack([coding.choose(*part) for part in each]) for name, each in parts.items()},
-        np.all([truth[train].any(axis=0) for train, _ in splits], axis=0),
-    )
+    @staticmethod
+    def _truth(coding: Any, labels: NDArray) -> NDArray:
+        return coding.indicator(labels).astype(bool)

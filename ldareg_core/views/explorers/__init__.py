@@ -2,6 +2,7 @@
 
 from ldareg_core.views.explorers.base import Sliders
 from ldareg_core.views.explorers.discovery import DiscoveryExplorer
+from ldareg_core.views.explorers.labelling import LabellingExplorer
 from ldareg_core.views.explorers.neurons import NeuronExplorer
 from ldareg_core.views.explorers.predictions import PredictionExplorer
 from ldareg_core.views.explorers.results import ResultExplorer
@@ -9,6 +10,7 @@ from ldareg_core.views.explorers.topics import TopicExplorer
 
 __all__ = [
     "DiscoveryExplorer",
+    "LabellingExplorer",
     "NeuronExplorer",
     "PredictionExplorer",
     "ResultExplorer",

@@ -51,6 +51,13 @@ def lines(series: Mapping[str, pd.DataFrame], ticks: Sequence[str], x_title: str
     )
 
 
+def learning_curve(scores: pd.Series) -> str:
+    """`scores` has one for each number of labels, and is named for what they measure."""
+    points = pd.DataFrame({"mean": 100 * scores.to_numpy(float), "spread": 0.0})
+    title = f"{scores.name}, in points out of 100"
+    return lines({"": points}, [f"{n:,}" for n in scores.index], "Labels", title[0].upper() + title[1:])
+
+
 def dots(groups: Mapping[str, pd.DataFrame], title: str) -> str:
     """A line for each row of each group: its name, a dot at its `mean`, and a bar for its `spread`."""
     marks, place = _scale(pd.concat(groups.values()))

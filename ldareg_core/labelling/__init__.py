@@ -1,0 +1,1 @@
+"""Rounds of labelling: which texts to ask for, and how the answers come back."""
