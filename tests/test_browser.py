@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import nbformat
 import pandas as pd
@@ -97,7 +98,7 @@ def lab(planted, topics, tmp_path_factory):
             expect.set_options(timeout=30_000)
             requests = []
             page.on("request", lambda request: requests.append(request.url))
-            yield page, run_all(page, url), requests
+            yield page, run_all(page, url), requests, folder
     finally:
         server.terminate()
         server.wait(30)
@@ -162,7 +163,7 @@ def test_a_students_layers_can_be_walked(lab):
 
 
 def test_nothing_overflows_a_narrow_window_and_charts_take_the_themes_colour(lab):
-    page, explorers, _ = lab
+    page, explorers, *_ = lab
     page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
     page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
     page.set_viewport_size({"width": 560, "height": 8000})
@@ -172,8 +173,60 @@ def test_nothing_overflows_a_narrow_window_and_charts_take_the_themes_colour(lab
         assert content.evaluate("each => each.scrollWidth - each.clientWidth") <= 2
 
 
+def test_notebook_15_fits_takes_answers_outlives_its_kernel_and_refits(lab, planted):
+    (texts, labels), folder = planted.sample(150, seed=7), lab[3]
+    names = pd.Series(["zero", "one", "two", "one"]).iloc[labels].tolist()
+    table = pd.DataFrame({"text": [f"{text} {NASTY}" for text in texts], "label": names[:30] + ["NA"] * 120})
+    table.to_excel(folder / "mine.xlsx", sheet_name="Answers", index=False)
+    notebook = nbformat.read(Path(__file__).parents[1] / "notebooks/15_your_data.ipynb", as_version=4)
+    notebook.cells[1].source += '\ntable, sheet, missing_label, encoder = "mine.xlsx", "Answers", "NA", ""'
+    (folder / "notebooks").mkdir()
+    nbformat.write(notebook, folder / "notebooks/mine.ipynb")
+
+    page = lab[0]
+    page.set_viewport_size({"width": 1300, "height": 12000})
+    page.evaluate(
+        "async () => { await jupyterapp.commands.execute('docmanager:open', {path: 'notebooks/mine.ipynb'}) }"
+    )
+    panel = page.get_by_role("tabpanel", name="mine.ipynb")
+    expect(panel).to_contain_text("Your own data")
+
+    def run():
+        page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.ready }")
+        page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+
+    run()
+    expect(panel).to_contain_text("predictions.csv has all 120 rows", timeout=120_000)
+    explorer = panel.locator(".jp-OutputArea-output > .widget-vbox").first
+    for n_labels in range(31, 37):
+        row = int(re.search(r"Row (\d+)", explorer.inner_text())[1])
+        button = explorer.get_by_role("button", name=f": {names[row - 2]}")
+        if n_labels % 2:
+            button.click()
+        else:
+            explorer.get_by_label("For keys").press(button.inner_text()[0])
+        expect(explorer).to_contain_text(f"Labels so far: {n_labels}.")
+    expect(explorer).to_contain_text(NASTY)
+    explorer.get_by_label("For keys").press_sequentially("su1u")
+    explorer.get_by_placeholder("Another label").fill("three")
+    explorer.get_by_placeholder("Another label").press("Enter")
+    expect(explorer.get_by_role("button", name="4: three")).to_be_visible()
+    saved = pd.read_csv(folder / "mine.xlsx-answers.csv")
+    assert saved["label"].tolist() == [*(names[row - 2] for row in saved["row"][:6]), "three"]
+
+    page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+    run()
+    expect(panel).to_contain_text("predictions.csv has all 113 rows", timeout=120_000)
+    expect(explorer).to_contain_text("Labels so far: 37.")
+
+    report = page.context.browser.new_page(viewport={"width": 360, "height": 700})
+    report.goto((folder / "outputs/latest/15_your_data/summary.html").as_uri())
+    expect(report.locator("body")).to_contain_text("37 labelled texts of mine.xlsx")
+    assert report.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_no_text_ran_or_was_typeset_and_nothing_left_the_machine(lab):
-    page, _, requests = lab
+    page, _, requests, _ = lab
     assert page.evaluate("window.ran") is None
     assert page.locator("mjx-container").count() == 0
     assert [url for url in requests if not url.startswith(("http://127.0.0.1", "data:", "blob:"))] == []

@@ -11,8 +11,10 @@ from sklearn.metrics import precision_score, recall_score
 
 from ldareg_core import LDARegClassifier, fit_topics, load, memory, storage
 from ldareg_core.cli import main
-from ldareg_core.workflow import predicting, validation
+from ldareg_core.workflow import predicting
 from ldareg_core.workflow.fitting import Target, fit_table
+from ldareg_core.workflow.folds import Refitter
+from ldareg_core.workflow.holding_out import OURS
 
 SMALL = ["--hidden-size", "8", "--folds", "2"]
 NAMES = np.array(["-1", "+1", "007", "=<b>x"])
@@ -74,7 +76,7 @@ def test_one_spreadsheet_gives_predictions_texts_to_label_and_mislabels(folder):
     assert predictions["text"][81].startswith("'=HYPERLINK")
     assert read(report / "mislabels.csv")["id"][0] == "0000"
     confidence = predictions.set_index("id").filter(like="p_").astype(float).max(axis=1)
-    assert confidence[to_label["id"]].mean() < confidence.quantile(0.2)
+    assert confidence[to_label.query("pick == 'chosen'")["id"]].mean() < confidence.quantile(0.2)
     assert "0200" not in set(to_label["id"])  # the empty text
     page = (report / "report.html").read_text(encoding="utf-8")
     assert "The topics behind each label" in page
@@ -302,35 +304,35 @@ def test_duplicates_and_groups_stay_in_one_fold(planted, topics, monkeypatch):
     texts, labels = planted.sample(90, seed=2)
     table = pd.DataFrame({"text": [*texts, *map(str.upper, texts[:5])], "label": [*labels, *labels[:5]]})
     table["group"] = [f"{'gG'[n % 2]}{n // 3}" for n in range(95)]
-    draws, predict = [], validation.predict_test
+    splits, predict = [], Refitter.predict
     monkeypatch.setattr(
-        validation, "predict_test", lambda model, draw: draws.append(draw) or predict(model, draw)
+        Refitter, "predict", lambda self, some, *a: splits.extend(some) or predict(self, some, *a)
     )
     outcome = fit_table(table, topics, n_folds=3, hidden_size=4, max_epochs=2)
     assert sorted(outcome.validation.rows) == list(range(95))
-    for draw in draws:
+    assert len(splits) >= 6
+    for trained, scored in splits:
         for column in (table["text"].str.lower(), table["group"].str.lower()):
-            assert not set(column[draw.rows]) & set(column[draw.task.test])
+            assert not set(column[trained]) & set(column[scored])
 
 
 @pytest.mark.parametrize(("measure", "metric"), [("precision", precision_score), ("recall", recall_score)])
 def test_a_saved_threshold_reaches_its_target_on_new_texts(planted, topics, tmp_path, measure, metric):
-    (texts, labels), (new, truth) = (planted.sample(n, seed=n, length=4, purity=0.5) for n in (400, 3000))
+    (texts, labels), (new, truth) = (planted.sample(n, seed=n, length=4, purity=0.5) for n in (1200, 3000))
     table = pd.DataFrame({"text": texts, "label": np.where(labels == 0, "rare", "usual")})
-    outcome = fit_table(table, topics, target=Target(measure, 0.92), n_folds=3, hidden_size=8)
+    outcome = fit_table(table, topics, target=Target(measure, 0.88), n_folds=3, hidden_size=8)
     outcome.classifier.save(tmp_path / "m")
     model = load(tmp_path / "m")
     plain = model.predict_proba(new)[:, 0] > 0.5
-    assert metric(truth == 0, model.predict(new) == "rare") > 0.85 > metric(truth == 0, plain) - 0.02
-    assert outcome.thresholds.loc["rare", measure] >= 0.92
+    assert metric(truth == 0, model.predict(new) == "rare") > 0.88 > metric(truth == 0, plain)
+    assert outcome.thresholds.loc["rare", measure] >= 0.88
 
     seen = outcome.validation
     assert seen.verdict().startswith("The corpus helped")
-    worse = replace(
-        seen, probabilities=seen.probabilities | {validation.OURS: seen.probabilities[validation.OURS][::-1]}
-    )
+    ours = seen.predicted[OURS]
+    worse = replace(seen, predicted=seen.predicted | {OURS: ours.take(slice(None, None, -1))})
     assert worse.verdict().startswith("The corpus hurt")
-    same = replace(seen, probabilities=dict.fromkeys(seen.probabilities, seen.probabilities[validation.OURS]))
+    same = replace(seen, predicted=dict.fromkeys(seen.predicted, ours))
     assert same.verdict().startswith("Cannot tell")
 
 

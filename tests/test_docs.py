@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pandas as pd
@@ -39,6 +40,22 @@ def test_the_command_line_examples_run(tmp_path, monkeypatch, planted, corpus, c
         main(line.split())
     exec(*examples("docs/cli.md"), {})
     assert "id,label,p_0.0,p_1.0,topic_1,topic_2" in capsys.readouterr().out
+
+
+def test_the_labelling_examples_run(tmp_path, monkeypatch, planted):
+    monkeypatch.chdir(tmp_path)
+    texts, labels = planted.sample(250, seed=2)
+    pd.DataFrame({"text": texts}).to_csv("survey.csv", index=False)
+    page = (ROOT / "docs/labelling.md").read_text(encoding="utf-8")
+    first, *later = map(shlex.split, re.findall(r"^ldareg (.*)", page, flags=re.MULTILINE))
+    with pytest.raises(SystemExit, match="To begin, fill in"):
+        main(first)
+    for command in later:
+        sheet = pd.read_csv(command[-1])
+        sheet.assign(label=labels[sheet["row"] - 2]).to_csv(command[-1], index=False)
+        main(command)
+    assert len(pd.read_csv("model-report-3/predictions.csv")) == 50
+    exec(*examples("docs/labelling.md"), {})
 
 
 @needs_archives

@@ -221,7 +221,7 @@ def test_a_folds_student_is_the_ridge_regression_without_its_scored_texts():
     rng = np.random.default_rng(0)
     x, logits = rng.normal(size=(40, 6)).astype(np.float32), rng.normal(size=(40, 2))
     lesson = type("Lesson", (), {"practice": np.arange(40), "texts": list(map(str, range(40)))})
-    weights, _ = teacher._imitate({"words": sparse.csr_array(x)}, logits, lesson, [(None, np.arange(10))])
+    weights, _ = teacher._Student({"words": sparse.csr_array(x)}, lesson).imitate(logits, [[], np.arange(10)])
     for column, rows in enumerate([slice(None), slice(10, None)]):
         centred, penalty = x[rows] - x[rows].mean(0), x.var(axis=0).sum() / teacher._STUDENT["words"]
         expected = np.linalg.solve(
@@ -230,17 +230,14 @@ def test_a_folds_student_is_the_ridge_regression_without_its_scored_texts():
         assert_allclose(weights["words"][:, column], expected, atol=2e-3)
 
 
-def test_no_held_out_text_reaches_a_folds_teacher_or_student(planted, encoder, monkeypatch):
+def test_a_folds_student_does_not_practise_on_its_scored_texts(planted, encoder, monkeypatch):
     texts, labels = planted.sample(100, seed=2, length=4)
     table = pd.DataFrame({"text": [*texts, texts[0]], "label": [*labels[:40], *[None] * 61]}, dtype=object)
-    lessons, teach = [], teacher.teach
-    monkeypatch.setattr(
-        "ldareg_core.priors.correlated.teach", lambda job, *rest: lessons.append(job) or teach(job, *rest)
-    )
+    calls, imitate = [], teacher._Student.imitate
+    monkeypatch.setattr(teacher._Student, "imitate", lambda *a: calls.append(a[2]) or imitate(*a))
     outcome = fit_table(table, encoder=encoder, n_folds=2)
-    seen = [set(job.lesson.texts) & set(texts[:40]) for job in lessons]
-    assert [len(each) for each in seen] == [len(job.data[1]) for job in lessons] == [40, 20, 20]
-    assert seen[1].isdisjoint(seen[2])
+    assert np.concatenate(calls[1]).tolist() == outcome.validation.rows.tolist()
+    assert set(outcome.classifier.topics.sample).isdisjoint(texts[:40])
     assert "The corpus and the encoder helped" in repr(outcome)
 
 

@@ -203,7 +203,7 @@ def test_the_commands_fit_report_and_predict_numbers(planted, topics, tmp_path, 
     said = capfd.readouterr().out
     assert "read as measurements, from 2000" in said
     assert "correlation points" in said
-    assert pd.read_csv(tmp_path / "m-report/mislabels.csv")["row"][0] == 1
+    assert pd.read_csv(tmp_path / "m-report/mislabels.csv")["row"][0] == 2
     assert "About 2,0" in (tmp_path / "m-report/report.html").read_text()
 
     main(["predict", paths["m"], paths["t.csv"]])

@@ -93,7 +93,10 @@ def test_notebook_15_keeps_typed_labels_and_names_and_leaves_no_stale_table(plan
     first, old_explorer = execute("some.csv")
     assert {"predictions.csv", "to_label.csv"} <= set(contents(first))
     folder, explorer = execute("all.csv")
-    assert (folder, set(contents(folder))) == (first, {"model.ldareg", "record.json"})
+    assert (folder, set(contents(folder))) == (
+        first,
+        {"model.ldareg", "record.json", "shares.csv", "summary.html"},
+    )
 
     explorer.name.value = "Billing"
     old_explorer.name.value = "Of another model"

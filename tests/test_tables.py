@@ -38,7 +38,12 @@ def saved(path, content):
 
 
 def rows(path, *columns, **options):
-    return read_labelled(path, *columns, **options).to_numpy().tolist()
+    return (
+        read_labelled(path, *columns, **options)
+        .drop(columns=["row", "file"], errors="ignore")
+        .to_numpy()
+        .tolist()
+    )
 
 
 @pytest.mark.parametrize("separator", ",;\t|")

@@ -5,6 +5,7 @@ It is the Bayesian bootstrap (Rubin 1981): no weight is zero, so every resample 
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 N_RESAMPLES = 1000
+REACH = 1.96  # of a 95% interval, in standard errors
 _CELLS_AT_A_TIME = 5_000_000
 
 
@@ -69,6 +71,13 @@ def interval_of(resampled: pd.Series) -> tuple[float, float, float]:
     """The estimate, and its 95% percentile interval."""
     low, high = resampled[1:].quantile([0.025, 0.975])
     return float(resampled[0]), low, high
+
+
+def bounded_interval(share: Any, pull: Any) -> tuple[Any, Any]:
+    """Wilson's interval for a number between 0 and 1. For a share of n texts, `pull` is `REACH`² / n."""
+    centre = (share + pull / 2) / (1 + pull)
+    margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1)
 
 
 def variance_of_mean(values: NDArray, units: NDArray) -> NDArray:

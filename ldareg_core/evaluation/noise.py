@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-_RATES = np.r_[0, np.geomspace(0.002, 0.4, 40)]
+_RATES = np.geomspace(0.01, 0.4, 40)  # nobody labels without any slip
 _STRETCHES = np.geomspace(0.7, 3, 12)  # a model that has learned from slips is too unsure
 _CAUTION = 2.0  # nats: the lowest rate of slips is taken that fits nearly as well as the best
 

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from ldareg_core.evaluation.intervals import variance_of_mean
+from ldareg_core.evaluation.intervals import bounded_interval, variance_of_mean
 
 _UNSEEN = 1.0  # errors of the model that the labelled texts may by luck not have shown
 _FAR = 4.5  # standard errors
@@ -51,16 +51,12 @@ def estimate(
     if not are_shares:
         margin = reach * np.sqrt(variance)
         return pd.DataFrame({"share": share, "low": share - margin, "high": share + margin})
-    return pd.DataFrame(_bounded(share.clip(0, 1), variance, n_units, reach))
-
-
-def _bounded(share: NDArray, variance: NDArray, n_units: int, reach: float) -> dict[str, NDArray]:
-    """Wilson's interval, for as many plain labels as would be this precise. It holds for rare labels too."""
+    # As many plain labels as would be this precise, in a way that holds for rare labels too.
+    share = share.clip(0, 1)
     steadied = (share * n_units + _UNSEEN) / (n_units + 2 * _UNSEEN)
     pull = reach**2 * (variance + _UNSEEN / n_units**2) / (steadied * (1 - steadied))
-    centre = (share + pull / 2) / (1 + pull)
-    margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return {"share": share, "low": (centre - margin).clip(0, share), "high": (centre + margin).clip(share, 1)}
+    low, high = bounded_interval(share, pull)
+    return pd.DataFrame({"share": share, "low": low, "high": high})
 
 
 def are_alike(predicted: NDArray, others: NDArray, units: NDArray) -> bool:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 CONFIDENCE = 0.9
-_RISK = 0.08  # the rest is for the folds' models not being quite the saved one
+_RISK = 0.05  # the rest is for the folds' models not being quite the saved one
 _RISK_OF_ONE = 0.025  # the lowest of many thresholds that pass is taken, so each must pass a harder test
 _MULTIPLES = 1.1 ** np.arange(1, 49)  # of the labels at hand, up to a hundredfold
 

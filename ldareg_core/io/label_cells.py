@@ -109,7 +109,7 @@ def likely_typos(counts: Mapping[Any, int]) -> dict[str, str]:
     """For each rare label that is nearly, or is the start of, a far commoner one: that one."""
     ranked = sorted((label for label in counts if isinstance(label, str)), key=lambda label: -counts[label])
     found: dict[str, str] = {}
-    for rare in ranked:
+    for rare in ranked if len(ranked) > 2 else ():
         common = (each for each in ranked if counts[each] >= max(5, 10 * counts[rare] - 5))
         if meant := next((each for each in common if _is_slip(normalize(rare), normalize(each))), None):
             found[rare] = meant
@@ -121,7 +121,8 @@ def _is_slip(typed: str, meant: str) -> bool:
         return False
     if typed.isalpha() and meant.isalpha() and meant.startswith(typed):
         return True
-    matcher, allowed = SequenceMatcher(None, typed, meant), 1 + (length > 7)
+    # Opposites differ at the start: included and excluded.
+    matcher, allowed = SequenceMatcher(None, typed, meant), 1 + (length > 7 and typed[0] == meant[0])
     return (
         matcher.quick_ratio() > 0.6
         and length - sum(block.size for block in matcher.get_matching_blocks()) <= allowed

@@ -8,6 +8,7 @@ from ldareg_core.nn.devices import plain_torch
 from ldareg_core.text.labels import Labels
 
 _NOISE = 2.0  # of a label, against a prior variance of 1 for a text's score
+_SKILL = 0.2  # the share of the labels' variance that a model expects to explain
 
 
 def doubts_of(coding: Labels, probabilities: NDArray) -> NDArray:
@@ -15,6 +16,13 @@ def doubts_of(coding: Labels, probabilities: NDArray) -> NDArray:
     if coding.is_multilabel:
         return 1 - np.exp(-4 * (probabilities * (1 - probabilities)).sum(axis=1))
     return 1 - np.diff(np.partition(probabilities, -2, axis=1)[:, -2:])[:, 0]
+
+
+def priorities(coding: Labels, probabilities: NDArray) -> NDArray:
+    """The doubts, unless the model explains little. Then they mark only bland texts, so all are equal."""
+    rates = probabilities.mean(axis=0)
+    is_skilled = probabilities.var(axis=0).sum() > _SKILL * (rates * (1 - rates)).sum()
+    return doubts_of(coding, probabilities) if is_skilled else np.ones(len(probabilities))
 
 
 def shortlist(doubts: NDArray, candidates: NDArray, duplicates: NDArray, size: int) -> NDArray:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ldareg_core.examples import spelled_out
-from ldareg_core.labelling.choosing import doubts_of, most_telling, shortlist
+from ldareg_core.labelling.choosing import most_telling, priorities, shortlist
 from ldareg_core.labelling.learner import Learner
 from ldareg_core.text.labels import Labels
 
@@ -65,7 +65,7 @@ class Coach:
         candidates = self._shuffled[(is_open & ~np.isin(duplicates, duplicates[self._rows]))[self._shuffled]]
         doubts = np.ones(len(is_open))
         if self.probabilities is not None and len(self._rows) >= _FIRST_DIVERSE:
-            doubts = doubts_of(self._coding, self.probabilities)
+            doubts = priorities(self._coding, self.probabilities)
         if not len(picks := shortlist(doubts, candidates, duplicates, _N_SHORTLISTED)):
             return np.flatnonzero(is_open)[:n_texts].tolist()
         places = self._learner.geometry(np.r_[picks, self._rows[-_MOST_LABELLED:]])

@@ -81,13 +81,14 @@ class Rounds:
         for source in [sources] if isinstance(sources, str | PathLike | pd.DataFrame) else sources:
             self.add(source)
 
-    def add(self, source: Sheet) -> None:
+    def add(self, source: Sheet, **options: Any) -> None:
+        """`options` replace those with which the table's label cells were read."""
         sheet, name = read_sheet(source), "the sheet" if isinstance(source, pd.DataFrame) else str(source)
         cells, before = sheet["label"].tolist(), [*self.table["label"].dropna(), *self.known]
         answers = (
             read_numbers(cells, self._options, name)
             if self.is_numeric
-            else read_answers(cells, before, self._options, name)
+            else read_answers(cells, before, self._options | options, name)
         )
         sheet = sheet.assign(label=pd.Series(answers, dtype=object)).dropna(subset="label")
         sheet = sheet[(sheet["text"] + sheet["key"]).str.strip() != ""]

@@ -52,7 +52,7 @@ class Session:
         rounds.add_all(add)
         self.journal = Journal(save_to)
         saved = self.journal.read()
-        rounds.add(saved)
+        rounds.add(saved, separator="", missing=None)
         self.table, self.screen = rounds.table, screen
         given = self.table.dropna(subset="label").sort_values("order", kind="stable")
         self.several = several or any(isinstance(label, tuple) for label in given["label"])
@@ -119,8 +119,10 @@ class Session:
         known = {label_key(str(label)): label for label in self.coach.classes}
         if (key := label_key(typed)) in known:
             return known[key]
-        if self.several and (";" in typed or key == NONE):
-            raise ValueError(f"A label cannot hold a semicolon, or be “{NONE}”.")
+        if ";" in typed:
+            raise ValueError("A label cannot hold a semicolon.")
+        if self.several and key == NONE:
+            raise ValueError("If no label applies, tick none and go on.")
         if known and not isinstance(example := next(iter(known.values())), str):
             return type(example)(typed)
         return tidy(typed)

@@ -84,7 +84,8 @@ def read_answers(cells: Sequence[str], known: Sequence[Any], options: dict[str, 
     """
     filled = [cell.rstrip() for cell in cells if cell.strip()]
     is_multilabel = any(isinstance(label, tuple) for label in known)
-    is_multilabel |= bool(filled) and all(cell.endswith(";") for cell in filled)
+    if is_marked := bool(filled) and all(cell.endswith(";") for cell in filled):
+        cells, is_multilabel = [cell.rstrip("; ") for cell in cells], True
     labels = pd.Series(known, dtype=object).explode().dropna().unique().tolist()
     spelling = {label_key(str(label)): label for label in labels}
     options = {"separator": None, "missing": None, "none": None} | options
@@ -97,6 +98,7 @@ def read_answers(cells: Sequence[str], known: Sequence[Any], options: dict[str, 
     # The known labels stand by, to tell "a; b" from one label with a semicolon.
     rows = [[cell] for cell in [*cells, *[str(label) for label in labels] * 5]]
     read = read_label_cells(rows, [f"label of {name}"], tick=None, **options)[: len(cells)]
+    read = [(each,) if is_marked and isinstance(each, str) else each for each in read]
 
     def spelled(label: str) -> Any:
         if label_key(label) not in spelling:

@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 
 _MIN_GAIN = 1e-3  # the relative fall in validation loss that renews the patience
 
-Omission = tuple[NDArray, NDArray]  # the rows whose labels are left out, and those of them that are scored
+
+class Omission(NamedTuple):
+    omitted: NDArray  # the rows whose labels are left out
+    scored: NDArray  # those of them that are predicted
+    as_new: bool  # whether their texts are left out too
+
+
 # For each omission, the logits of its scored rows and of a matrix of other texts, had the model lacked them.
 Refit = Callable[[Sequence[Omission], Any], list[tuple[NDArray, NDArray]]]
 

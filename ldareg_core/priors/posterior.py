@@ -79,7 +79,7 @@ class Inputs:
         for batch in gen_batches(len(omissions), max(_CELLS_AT_A_TIME // size, 1)):
             weights, bias = found.without(omissions[batch])
             of_others = product(theirs, weights) + bias
-            for n, (_, scored) in enumerate(omissions[batch]):
+            for n, (_, scored, _) in enumerate(omissions[batch]):
                 own, columns = rows_of(self.blocks, scored), slice(n * n_outputs, (n + 1) * n_outputs)
                 parts.append((product(own, weights, columns) + bias[columns], of_others[:, columns]))
         return parts
@@ -200,8 +200,8 @@ class Problem:
     ) -> Weights:
         """Solved to the end: the one step of `held_out_modes` would leave a trace of the omitted labels."""
         trusts, base = np.ones((len(self.targets), len(omissions)), np.float32), self.base.to(self.like)
-        for n, (omitted, _) in enumerate(omissions):
-            trusts[omitted, n] = 0
+        for n, omission in enumerate(omissions):
+            trusts[omission.omitted, n] = 0
         mode = find_mode(design, self.targets.to(self.like), base, trusts, start=whole).weights
         if ratio is not None:
             regression = find_mode(design, self._as_regression().to(self.like), 0 * base, trusts).weights

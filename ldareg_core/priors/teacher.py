@@ -61,7 +61,7 @@ def teach(job: Job, terms: Mapping[str, NDArray], strength: float) -> Fitted:
         return {name: weights[name] + imitation[name] for name in inputs.blocks}, bias + intercept
 
     def without(omissions: Sequence[Omission]) -> Weights:
-        return taught(*teacher.without(omissions), [scored for _, scored in omissions])
+        return taught(*teacher.without(omissions), [each.scored if each.as_new else [] for each in omissions])
 
     # The weights have columns for the whole model and then for each fold's.
     weights, bias = taught(teacher.weights, teacher.bias, [[], *(scored for _, scored in splits)])

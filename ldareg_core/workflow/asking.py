@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ldareg_core.labelling.choosing import doubts_of, most_telling, shortlist
+from ldareg_core.labelling.choosing import doubts_of, most_telling, priorities, shortlist
 from ldareg_core.labelling.learner import Learner
 from ldareg_core.labelling.rounds import has_text, lots
 from ldareg_core.labelling.sheets import CHOSEN, RANDOM, as_sheet, keys_of
@@ -39,8 +39,8 @@ def next_sheet(
         candidates = pd.DataFrame({"text": corpus, "key": keys_of(corpus)}, dtype=object)
         candidates = candidates[~candidates["text"].isin(table["text"])]
     candidates = candidates[~candidates["text"].isin(drawn["text"])]
-    if len(candidates) > _MAX_CANDIDATES:
-        candidates = candidates.sample(_MAX_CANDIDATES, random_state=len(table) - len(candidates))
+    # Another order in each round, since it settles ties.
+    candidates = candidates.sample(min(len(candidates), _MAX_CANDIDATES), random_state=len(candidates))
     chosen = candidates[: N_ROWS - len(drawn)]
     if len(chosen) and not is_numeric:
         chosen = _telling(model, candidates, table.dropna(subset="label")["text"], len(chosen))
@@ -70,9 +70,11 @@ def _drawn(table: pd.DataFrame, n_rows: int, seed: int) -> pd.DataFrame:
 
 def _telling(model: LDARegEstimator, rows: pd.DataFrame, labelled: pd.Series, n_rows: int) -> pd.DataFrame:
     trained, rows = model.trained_, rows[~rows["text"].isin(labelled)]
+    if rows.empty:
+        return rows
     samples, coding = model.encode(rows["text"].tolist()), trained.labels
     probabilities = coding.probabilities(trained.logits(samples))
-    doubts, usable = doubts_of(coding, probabilities), np.flatnonzero(trained.features.knows(samples.matrix))
+    doubts, usable = priorities(coding, probabilities), np.flatnonzero(trained.features.knows(samples.matrix))
     picks: NDArray = shortlist(doubts, usable, duplicate_ids(samples.totals()), _N_SHORTLISTED)
     if len(picks) > n_rows:
         assert model.topics is not None
@@ -83,7 +85,7 @@ def _telling(model: LDARegEstimator, rows: pd.DataFrame, labelled: pd.Series, n_
         places = Learner(texts, model.topics).geometry(np.arange(len(texts)), model.prior_fit_)
         picks = picks[most_telling(places, doubts[picks], n_rows)]
     guesses = spelled(coding, coding.choose(probabilities[picks], trained.thresholds))
-    return rows.iloc[picks].assign(guess=guesses, doubt=doubts[picks])
+    return rows.iloc[picks].assign(guess=guesses, doubt=doubts_of(coding, probabilities[picks]))
 
 
 def _numbered(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

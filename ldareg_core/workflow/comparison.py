@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ldareg_core.evaluation.intervals import interval_of
+from ldareg_core.evaluation.intervals import REACH
 from ldareg_core.workflow.folds import MIN_LABELS, Refitter
-from ldareg_core.workflow.holding_out import ALL_TOPICS, BASELINE, NO_CORPUS, OURS, HeldOut
+from ldareg_core.workflow.holding_out import ALL_TOPICS, BASELINE, NO_CORPUS, OURS, HeldOut, Predictions
 
 MIN_UNITS = 10  # groups, for an interval to mean anything
+# Each of two texts helps to predict the other, so their errors go together, which can double a variance.
+SHARED_LABELS = 2.0
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Comparison:
     units: NDArray  # what is resampled as a whole
     n_folds: int
     coding: Any
-    predicted: dict[str, NDArray]  # for each model
+    predicted: dict[str, Predictions]  # for each model
     thresholds: dict[str, NDArray | None]
-    by_labels: dict[int, NDArray]  # our model's, by its number of labels
+    by_labels: dict[int, Predictions]  # our model's, by its number of labels
 
     measure: ClassVar[str]
 
@@ -38,8 +40,8 @@ class Comparison:
         if is_measuring.sum() < MIN_LABELS or (truth == truth[:1]).all():
             return None
         by_labels = held.with_fewer | {len(ours.data.labels): held.predicted[OURS]} if held.with_fewer else {}
-        predicted = {name: each[kept] for name, each in held.predicted.items()}
-        by_labels = {count: each[kept] for count, each in by_labels.items()}
+        predicted = {name: each.take(kept) for name, each in held.predicted.items()}
+        by_labels = {count: each.take(kept) for count, each in by_labels.items()}
         return cls(rows, truth, held.units[kept], held.n_folds, coding, predicted, held.thresholds, by_labels)
 
     def scores(self) -> pd.DataFrame:
@@ -64,7 +66,8 @@ class Comparison:
 
     def lead_over(self, other: str) -> tuple[float, float, float]:
         """In points, which are hundredths of the `measure`, with the paired 95% interval."""
-        return interval_of(100 * (self._resampled[OURS] - self._resampled[other]))
+        lead, variance = self._estimate(self._resampled[OURS] - self._resampled[other])
+        return 100 * lead, 100 * (lead - REACH * variance**0.5), 100 * (lead + REACH * variance**0.5)
 
     def verdict(self, source: str = "corpus") -> str:
         if not self.has_intervals:
@@ -97,6 +100,14 @@ class Comparison:
             f"{mean:+.2f} {self.measure} points"
             + f" (95% interval {low:+.2f} to {high:+.2f})" * self.has_intervals
         )
+
+    def _estimate(self, resampled: pd.Series) -> tuple[float, float]:
+        """A score, and its variance."""
+        return resampled[0], SHARED_LABELS * resampled[1:].var() + self._unseen_variance()
+
+    def _unseen_variance(self) -> float:
+        """From errors that the texts at hand may by luck not have shown."""
+        return 1 / len(self.truth) ** 2
 
     @cached_property
     def _resampled(self) -> pd.DataFrame:

@@ -11,17 +11,20 @@ from ldareg_core.io.formats import normalize, tidy
 from ldareg_core.labelling.rounds import has_text
 from ldareg_core.text.labels import Labels
 from ldareg_core.text.measurements import Measurements
-from ldareg_core.workflow.holding_out import OURS, HeldOut
+from ldareg_core.workflow.folds import Refitter
+from ldareg_core.workflow.holding_out import HeldOut
 
 MAX_VALUES = 1000  # of the column
 _MOST_ROWS, _MOST_CELLS = 20_000, 500_000  # without a label, for each fold to predict
 
 
-def rows_to_predict(table: pd.DataFrame, n_classes: int, seed: int) -> tuple[pd.Index, float]:
+def rows_to_predict(table: pd.DataFrame, ours: Refitter, seed: int) -> tuple[pd.Index, float]:
     """Rows without a label: all, or a random part that is large enough. With the size of that part."""
     blank = table[table["label"].isna() & has_text(table)]
-    size = min(len(blank), _MOST_ROWS, _MOST_CELLS // n_classes)
-    return blank.sample(size, random_state=seed).index, size / len(blank) if size else 1.0
+    # The model must know these texts just as well as it knows the labelled ones.
+    usable = blank if ours.practised is None else blank[blank["text"].isin(ours.practised)]
+    size = min(len(usable), _MOST_ROWS, _MOST_CELLS // len(ours.model.trained_.labels.classes))
+    return usable.sample(size, random_state=seed).index, size / len(blank) if size else 1.0
 
 
 def values_of(table: pd.DataFrame) -> pd.Series:
@@ -59,8 +62,8 @@ class Census:
         predicted, units = np.zeros(truth.shape), -1 - np.arange(len(truth))
         others = np.zeros((len(blank), truth.shape[1])) if held is None else held.others
         if held is not None:
-            predicted += held.predicted[OURS].mean(axis=0)
-            predicted[held.rows], units[held.rows] = held.predicted[OURS], held.units
+            predicted += held.like_others.mean(axis=0)
+            predicted[held.rows], units[held.rows] = held.like_others, held.units
         is_counted = np.r_[np.random.default_rng(0).random(len(truth)) < part, np.ones(len(blank), bool)]
         rows = labelled.index.append(blank)
         kept = (table["row"].notna() & has_text(table))[rows].to_numpy()

@@ -11,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from ldareg_core.encoders.lesson import MAX_PRACTICE
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.fitting import Split
-from ldareg_core.nn.stopping import Refit
+from ldareg_core.nn.stopping import Omission, Refit
 from ldareg_core.supervised import LDARegEstimator
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.labels import Labels
@@ -39,7 +40,7 @@ class Fold(NamedTuple):
     """A fold's probabilities, or its numbers in one column."""
 
     scored: NDArray
-    others: NDArray  # of texts that have no label
+    others: NDArray  # of the texts that every fold predicts
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,25 @@ class Refitter:
         size = len(self.data.texts) * max(len(self.model.trained_.labels.classes) / _MANY_CLASSES, 1)
         return next(count for limit, count in counts.items() if size < limit)
 
-    def predict(self, splits: Sequence[Split], others: Sequence[str] = ()) -> list[Fold]:
+    @property
+    def practised(self) -> Sequence[str] | None:
+        """The unlabelled texts on which it has imitated its encoder, if it has on all labelled ones too."""
+        n_labels, topics = len(self.data.texts), self.model.topics
+        if (
+            not (self.quick and self.model.encoder_ and topics and topics.sample)
+            or 2 * n_labels > MAX_PRACTICE
+        ):
+            return None
+        return topics.sample[: MAX_PRACTICE - n_labels - len(self.model.trained_.labels.classes)]
+
+    def predict(self, splits: Sequence[Split], others: Sequence[str] = (), as_new: bool = True) -> list[Fold]:
+        """Unless `as_new`, a scored text is hidden only by its label, as a blank row of the table is."""
         if self.quick is None:
             return in_threads([partial(self._anew, split, others) for split in splits])
         coding, everything = self.model.trained_.labels, np.arange(len(self.data.texts))
-        omissions = [(np.setdiff1d(everything, trained), scored) for trained, scored in splits]
+        omissions = [
+            Omission(np.setdiff1d(everything, trained), scored, as_new) for trained, scored in splits
+        ]
         with plain_torch():
             found = self.quick(omissions, self.model.encode(others).matrix)
         # The model also learns from the labels' names, but would not know one that no row had.

@@ -51,7 +51,7 @@ class Measuring:
         self._table = table = rounds.table
         self._model, coding, is_labelled = ours.model, ours.model.trained_.labels, table["label"].notna()
         self.notes: dict[str, list[str]] = {"scores": [], "caution": [], "thresholds": [], "shares": []}
-        blank, part = rows_to_predict(table, len(coding.classes), seed)
+        blank, part = rows_to_predict(table, ours, seed)
         order = table["order"][is_labelled].to_numpy(float)
         self.held = hold_out(ours, n_folds, table["text"][blank].tolist(), order, seed)
         self._census = Census.of(table, coding, self.held, blank, part) if is_labelled.any() else None

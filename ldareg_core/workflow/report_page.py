@@ -109,7 +109,10 @@ def _typical_errors(outcome: Outcome) -> str:
     """One of each of the commonest confusions; for numbers, the largest. The final model, which has seen the
     labels, says which words point to the wrong answer."""
     validation, model = outcome.validation, outcome.classifier
-    rows, predicted = outcome.table.dropna(subset="label").iloc[validation.rows], validation.predicted[OURS]
+    rows, predicted = (
+        outcome.table.dropna(subset="label").iloc[validation.rows],
+        validation.predicted[OURS].values,
+    )
     coding = validation.coding
     if outcome.is_numeric:
         rows = rows.assign(

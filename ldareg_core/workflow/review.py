@@ -17,7 +17,7 @@ _ENOUGH = 5  # examples; a label with fewer is bound to surprise
 
 def far_values(held: HeldOut, labelled: pd.DataFrame) -> pd.DataFrame:
     """The rows whose number is far from what a model that never saw them expects, in typical errors."""
-    rows, predicted = labelled.iloc[held.rows], held.predicted[OURS][:, 0]
+    rows, predicted = labelled.iloc[held.rows], held.predicted[OURS].values[:, 0]
     errors = np.abs(rows["label"].to_numpy(float) - predicted)
     surprise = errors / (np.quantile(errors, 0.68) or 1)  # which is one standard deviation of normal errors
     return rows.assign(suggested=predicted, surprise=surprise)[surprise > _FAR].nlargest(N_SHOWN, "surprise")
@@ -38,7 +38,7 @@ def likely_mislabels(held: HeldOut | None, labelled: pd.DataFrame, coding: Label
     if held is not None:
         truth, probabilities = (
             coding.indicator(labelled["label"].iloc[held.rows].to_numpy()) > 0,
-            held.predicted[OURS],
+            held.predicted[OURS].values,
         )
         is_common = truth.sum(axis=0) >= _ENOUGH
         is_judged = ~truth[:, ~is_common].any(axis=1) & (meant == given).to_numpy()[held.rows]

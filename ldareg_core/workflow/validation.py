@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ldareg_core.evaluation.intervals import interval_of, macro_auc, resampled_auc
+from ldareg_core.evaluation.intervals import (
+    REACH,
+    bounded_interval,
+    macro_auc,
+    resampled_auc,
+    variance_of_mean,
+)
 from ldareg_core.evaluation.scores import accuracy, per_class
-from ldareg_core.evaluation.shares import estimate
 from ldareg_core.evaluation.thresholds import Threshold, for_precision, for_recall
-from ldareg_core.workflow.comparison import Comparison
+from ldareg_core.workflow.comparison import SHARED_LABELS, Comparison
 from ldareg_core.workflow.holding_out import OURS
 
 ENOUGH_EXAMPLES = (5, 2, 1)  # for a label to count in a mean: the first that leaves something to score
@@ -27,19 +32,20 @@ class Validation(Comparison):
     @cached_property
     def chosen(self) -> dict[str, NDArray]:
         return {
-            name: self.coding.choose(each, self.thresholds[name]) for name, each in self.predicted.items()
+            name: self.coding.choose(each.values, self.thresholds[name])
+            for name, each in self.predicted.items()
         }
 
     @cached_property
     def is_scored(self) -> NDArray[np.bool_]:
         """The labels that count in the means."""
-        counts, n_needed = self.truth.sum(axis=0), 1 if self.coding.is_multilabel else 2
+        counts, n_needed = self.truth.sum(axis=0), 1 + self.coding.is_binary
         candidates = [(counts >= enough) & (counts < len(self.truth)) for enough in ENOUGH_EXAMPLES]
         return next(each for each in candidates if each.sum() >= n_needed)
 
     def scores(self) -> pd.DataFrame:
         rows = {
-            name: (*interval_of(self._resampled[name]), accuracy(self.truth, chosen), self._macro_f1(chosen))
+            name: (*self._auc(name), accuracy(self.truth, chosen), self._macro_f1(chosen))
             for name, chosen in self.chosen.items()
         }
         right = "all labels right" if self.coding.is_multilabel else "accuracy"
@@ -47,9 +53,11 @@ class Validation(Comparison):
 
     def accuracy(self) -> tuple[float, float, float]:
         """The share of texts to which our model gives exactly the right labels, with its 95% interval."""
-        is_right = (self.chosen[OURS] == self.truth).all(axis=1, keepdims=True).astype(float)
-        _, low, high = estimate(is_right, is_right, is_right[:0], 0, self.units).iloc[0]
-        return float(is_right.mean()), low, high
+        is_right = (self.chosen[OURS] == self.truth).all(axis=1).astype(float)
+        right, n_texts = float(is_right.mean()), len(is_right)
+        # Texts of one group may be right or wrong together.
+        grouping = variance_of_mean(is_right[:, None], self.units)[0] * n_texts / (right * (1 - right) or 1)
+        return right, *bounded_interval(right, REACH**2 * SHARED_LABELS * max(grouping, 1) / n_texts)
 
     def per_class(self, name: str = OURS) -> pd.DataFrame:
         return per_class(self.truth, self.chosen[name]).set_axis(pd.Index(self.coding.classes, name="label"))
@@ -101,18 +109,21 @@ class Validation(Comparison):
         """Without any threshold for a target, which suits only the model of all labels."""
         if self.coding.is_multilabel or self._is_lopsided:
             scores = {
-                n: macro_auc(*self._columns(each), np.ones((len(each), 1)))[0]
+                n: macro_auc(
+                    self._columns(self.truth), self._columns(each.levelled), np.ones((len(self.truth), 1))
+                )[0]
                 for n, each in self.by_labels.items()
             }
             return pd.Series(scores, name="AUC", dtype=float)
         scores = {
-            n: accuracy(self.truth, self.coding.choose(each, None)) for n, each in self.by_labels.items()
+            n: accuracy(self.truth, self.coding.choose(each.values, None))
+            for n, each in self.by_labels.items()
         }
         return pd.Series(scores, name="accuracy", dtype=float)
 
     def threshold(self, label: Any, measure: str, target: float, name: str = OURS) -> Threshold:
         column, find = self.coding.position(label), for_precision if measure == "precision" else for_recall
-        return find(self.truth[:, column], self.predicted[name][:, column], target)
+        return find(self.truth[:, column], self.predicted[name].values[:, column], target)
 
     def aimed_at(self, labels: list[Any], measure: str, target: float) -> "Validation":
         """Every model decides on these labels by its own threshold for the target."""
@@ -133,13 +144,25 @@ class Validation(Comparison):
     def _macro_f1(self, chosen: NDArray) -> float:
         return float(per_class(self.truth, chosen)["F1"][self.is_scored].mean())
 
-    def _columns(self, probabilities: NDArray) -> tuple[NDArray, NDArray]:
-        columns = [1] if self.coding.is_binary else self.is_scored
-        return self.truth[:, columns], probabilities[:, columns]
+    def _auc(self, name: str) -> tuple[float, float, float]:
+        auc, variance = self._estimate(self._resampled[name])
+        auc = min(auc, 1.0)  # rounding
+        steadied = np.clip(auc, min(variance**0.5, 0.5), 1 - min(variance**0.5, 0.5))
+        return auc, *bounded_interval(auc, REACH**2 * variance / (steadied * (1 - steadied)))
+
+    def _unseen_variance(self) -> float:
+        """For each label, one more text with it and one without, both ranked at random."""
+        counts = self._columns(self.truth).sum(axis=0)
+        return float(
+            (1 / (counts + 1) ** 2 + 1 / (len(self.truth) - counts + 1) ** 2).mean() / 12 / len(counts)
+        )
+
+    def _columns(self, table: NDArray) -> NDArray:
+        return table[:, [1] if self.coding.is_binary else self.is_scored]
 
     def _resample(self) -> pd.DataFrame:
-        outputs = {name: self._columns(each)[1] for name, each in self.predicted.items()}
-        return resampled_auc(self._columns(self.truth)[0], outputs, self.units)
+        outputs = {name: self._columns(each.levelled) for name, each in self.predicted.items()}
+        return resampled_auc(self._columns(self.truth), outputs, self.units)
 
     @staticmethod
     def _truth(coding: Any, labels: NDArray) -> NDArray:

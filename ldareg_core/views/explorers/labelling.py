@@ -80,7 +80,10 @@ class LabellingExplorer(Explorer):
         return page + charts.learning_curve(curve) + markup.note(caveat)
 
     def _typed(self, change: Any) -> None:
-        for key in change.new[len(change.old) :].lower() if change.new.startswith(change.old) else "":
+        """The caret may be anywhere, so the new keys are what lies between the unchanged start and end."""
+        start = _n_shared(change.old, change.new)
+        end = _n_shared(change.old[start:][::-1], change.new[start:][::-1])
+        for key in change.new[start : len(change.new) - end].lower():
             if key in self._actions:
                 self._act(self._actions[key])
 
@@ -173,3 +176,10 @@ class LabellingExplorer(Explorer):
                 button.button_style = "primary" if is_ticked else ""
             button.layout.display = None
         self.skip.disabled, self.undo.disabled = question is None, not self.session.can_undo
+
+
+def _n_shared(one: str, other: str) -> int:
+    """The length of their common start."""
+    return next(
+        (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
+    )
