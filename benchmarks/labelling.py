@@ -34,9 +34,8 @@ def measure(name, folder):
     if session.several:
         peer, labels = OneVsRestClassifier(peer), indicator(labels, session.coach.classes)
     its = median_seconds(lambda: peer.fit(vectors[:N_LABELS], labels).predict_proba(vectors), 3)
-    refit = median_seconds(lambda: session.coach.learn(session.labels), 5)
     sizes = {"table": name, "texts": len(table), "classes": len(session.coach.classes), "opens, s": opening}
-    times = {"refit": refit, "the peer's": its, "answer, median": answers.median(), "slowest": answers.max()}
+    times = {"the peer's": its, "answer, median": answers.median(), "slowest": answers.max()}
     return sizes | {f"{key}, ms": 1000 * seconds for key, seconds in times.items()}
 
 

@@ -131,7 +131,11 @@ def test_another_file_is_left_alone(data, topics, tmp_path):
 def test_the_quick_learner_agrees_with_the_default_model(data, topics):
     (texts, truth), rows = data, np.arange(100)
     coding = Labels.fit(truth)
-    quick = Learner(texts, topics).probabilities(coding, rows, coding.indicator(truth[rows]))
+    learner, indicator = Learner(texts, topics), coding.indicator(truth[rows])
+    for count in range(90, 101):
+        quick = learner.probabilities(coding, rows[:count], indicator[:count])
+    from_nothing = learner.probabilities(coding, rows[::-1].copy(), indicator[::-1].copy())
+    assert np.abs(quick - from_nothing).max() < 0.01
     full = LDARegClassifier(topics, random_state=0).fit(texts[:100], truth[:100]).predict_proba(texts)
     assert (quick.argmax(axis=1) == full.argmax(axis=1)).mean() > 0.95
     assert np.abs(quick - full).mean() < 0.05

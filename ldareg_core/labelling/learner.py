@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ldareg_core.encoders.encoder import open_encoder
 from ldareg_core.encoders.lesson import MAX_PRACTICE, Lesson, likeness
 from ldareg_core.memory import check_memory
 from ldareg_core.nn.calibration import Calibration, calibrate, unseen_labels
-from ldareg_core.nn.design import NAMES, Names
+from ldareg_core.nn.design import MAX_DUAL, NAMES, Blocks, Design, Names
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.likelihoods import Targets, likelihood_for
-from ldareg_core.nn.newton import find_mode, held_out_modes
+from ldareg_core.nn.newton import Mode, find_mode, held_out_modes
 from ldareg_core.priors.evidence import OWN_BLOCKS, PriorFit, fit_prior
 from ldareg_core.priors.posterior import Inputs, Problem, rows_of
 from ldareg_core.text.features import fit_features
@@ -60,6 +61,7 @@ class Learner:
         self._learned: tuple[Any, int] = None, 0  # for which outputs, and from how many labels
         self._variances: PriorFit | None = None
         self._calibration = Calibration()
+        self._last = np.empty(0, int), torch.empty(0)  # the rows and weights of the last fit
 
     @plain_torch()
     def probabilities(
@@ -87,7 +89,10 @@ class Learner:
         return np.hstack(blocks) if blocks else self._places[rows]
 
     def _fitted(self, rows: NDArray, targets: Targets, start: NDArray, names: Names | None) -> NDArray:
-        blocks, kind = rows_of(self._blocks, rows), (targets.values.shape[1], type(targets.likelihood))
+        blocks, kind = (
+            rows_of(self._blocks, rows),
+            (targets.values.shape[1], type(targets.likelihood), names is None),
+        )
         is_due = kind != self._learned[0] or not 1 / _GROWTH < self._learned[1] / len(rows) < _GROWTH
         if is_due or self._variances is None:
             rng = np.random.default_rng(0)
@@ -97,7 +102,9 @@ class Learner:
         problem = Problem(blocks, targets, (), targets[:0], 1.0, targets.values, names and names.of(rows))
         design, base = problem.design(self._variances), problem.base
         offsets = base + torch.from_numpy(start[rows])[:, None]
-        mode = find_mode(design, targets, offsets)
+        near = None if is_due else self._last_mode(rows, design, problem)
+        mode = find_mode(design, targets, offsets, start=near)
+        self._last = rows, mode.weights
         if is_due:
             self._calibration = Calibration()
         if is_due and len(rows) >= _MIN_HELD_OUT:
@@ -110,14 +117,17 @@ class Learner:
             self._calibration = calibrate(
                 lifts.masked_fill(unseen_labels(targets, splits), 0), base, targets[order]
             )
-        weights, intercept = design.unscaled(mode.weights)
-        lifts = torch.from_numpy(start + intercept + (0 if names is None else names.scores * weights[NAMES]))
-        for name, block in self._blocks.items():
-            if isinstance(block, np.ndarray):  # NumPy's threads would fight with torch's
-                lifts.addmm_(torch.from_numpy(block), torch.from_numpy(weights[name]))
-            else:
-                lifts += torch.from_numpy(block @ weights[name])
+        lifts = _lifts(design, mode.weights, self._blocks, names) + torch.from_numpy(start)
         return self._calibration.apply(base + lifts, base).numpy()
+
+    def _last_mode(self, rows: NDArray, design: Design, problem: Problem) -> Mode | None:
+        """A start for the search. The dual form has a weight for each label, and a new one gets zero."""
+        earlier, weights = self._last
+        if len(rows) > MAX_DUAL or not np.array_equal(rows[: len(earlier)], earlier):
+            return None
+        zeros = weights.new_zeros(len(rows) - len(earlier), *weights.shape[1:])
+        weights = torch.cat([weights[: len(earlier)], zeros, weights[len(earlier) :]])
+        return Mode(weights, _lifts(design, weights, problem.blocks, problem.names)[:, None], [])
 
     def _read_names(self, names: list[str], n_outputs: int) -> Names | None:
         if self._encoder is None or len(set(names)) < 2 or not all(names):
@@ -129,3 +139,14 @@ class Learner:
             )
             self._names = names, Names(scores[:, -n_outputs:], alike)
         return self._names[1]
+
+
+def _lifts(design: Design, mode: Tensor, blocks: Blocks, names: Names | None) -> Tensor:
+    weights, intercept = design.unscaled(mode)
+    lifts = torch.from_numpy(blocks["words"] @ weights["words"] + intercept)
+    for name, block in blocks.items():
+        if isinstance(block, np.ndarray):  # NumPy's threads would fight with torch's
+            lifts.addmm_(torch.from_numpy(block), torch.from_numpy(weights[name]))
+        elif name != "words":
+            lifts += torch.from_numpy(block @ weights[name])
+    return lifts if names is None else lifts + torch.from_numpy(names.scores * weights[NAMES])
