@@ -20,10 +20,11 @@ lab: .venv/.plain
 	$(BIN)/jupyter lab notebooks/index.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 bench: .venv/.bench
-	for name in step grid topics fit classifier scale commands records explorers busy; do \
+	for name in step grid topics fit classifier scale commands records explorers labelling busy; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 	$(BIN)/python benchmarks/encoder.py trec banking77 congress_bills ag_news --setfit
+	for name in choosing intervals screening; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 gpu: .venv/.test
 	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU.')"

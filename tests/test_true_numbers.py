@@ -253,6 +253,7 @@ def test_a_report_says_what_it_is_and_defines_its_columns(planted, topics, tmp_p
     confusion = outcome.validation.confusion()
     assert confusion.sum(axis=1).to_dict() == pd.Series(NAMES[labels[:120]]).value_counts().to_dict()
     assert np.trace(confusion) / 120 == outcome.validation.accuracy()[0]
+    assert all("Words for" in sentence for sentence in outcome.errors["sentence"])
     terms = page.split("Terms and columns")[1]
     for table in (outcome.shares, outcome.to_label, outcome.mislabels, outcome.validation.scores()):
         assert [name for name in table if name not in terms] == []

@@ -1,5 +1,6 @@
 """The parts of a report's page. They are for reading, on paper or on a phone, and have no controls."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,8 +25,13 @@ dd { margin: 0; }
 _LONG = 20  # characters
 
 
+def sentence(text: str) -> str:
+    """An option is not broken at its hyphens."""
+    return re.sub(r"(?<= )--[a-z-]{2,20}\b", r'<code style="white-space:nowrap">\g<0></code>', escape(text))
+
+
 def bullets(sentences: Iterable[str]) -> str:
-    return "<ul>" + "".join(f"<li>{escape(each)}</li>" for each in sentences) + "</ul>"
+    return "<ul>" + "".join(f"<li>{sentence(each)}</li>" for each in sentences) + "</ul>"
 
 
 def definitions(terms: Mapping[str, str]) -> str:

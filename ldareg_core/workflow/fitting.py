@@ -26,6 +26,7 @@ from ldareg_core.topics.knowledge import ENCODER
 from ldareg_core.topics.model import Topics
 from ldareg_core.workflow.asking import next_sheet, random_sheet, screening_sheet
 from ldareg_core.workflow.counting import values_of
+from ldareg_core.workflow.errors import typical_errors
 from ldareg_core.workflow.folds import MIN_LABELS, Labelled, Refitter
 from ldareg_core.workflow.measuring import Measuring, Target, labels_meant
 from ldareg_core.workflow.outcome import Outcome
@@ -141,11 +142,21 @@ def fit_table(
         "screening": screening,
     }
     rows = unlabelled.drop(columns=["label", "key", *_BOOKKEEPING]).reset_index(drop=True)
-    predictions = pd.concat([rows, predicted], axis=1)
     return Outcome(
-        model, table, measuring.validation, thresholds, predictions, shares, shares_by, to_label,
-        rounds.answers, mislabels, rounds.conflicts, notes,
-    )  # fmt: skip
+        classifier=model,
+        table=table,
+        validation=measuring.validation,
+        errors=typical_errors(ours, measuring.validation, labelled),
+        thresholds=thresholds,
+        predictions=pd.concat([rows, predicted], axis=1),
+        shares=shares,
+        shares_by=shares_by,
+        to_label=to_label,
+        labels=rounds.answers,
+        mislabels=mislabels,
+        conflicts=rounds.conflicts,
+        notes=notes,
+    )
 
 
 def _coding(rounds: Rounds, labels: NDArray, codebook: list[Any], seed: int) -> Labels:

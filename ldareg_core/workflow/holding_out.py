@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,17 +126,18 @@ def _baseline(
 def _with_fewer(
     ours: Refitter, splits: Sequence[Split], common: list[str], ranks: NDArray
 ) -> dict[int, list[Fold]]:
-    """Neighbouring folds are joined, since a part of the labels can spare more of them."""
-    if ours.quick is None:
-        return {}
-    parts = np.array_split(np.arange(len(splits)), min(_CURVE_FOLDS, len(splits)))
-    joined = [
-        (reduce(np.intersect1d, (splits[n][0] for n in part)), np.concatenate([splits[n][1] for n in part]))
-        for part in parts
-    ]
+    """Folds are joined, as a part of the labels can spare more. Not neighbours: they share classes."""
     sizes = [size for n in range(_N_HALVINGS, 0, -1) if (size := len(ranks) // 2**n) >= _FEWEST]
-    smaller = [
-        (ranks[np.isin(ranks, trained)][:size], scored) for size in sizes for trained, scored in joined
-    ]
-    folds = ours.predict(smaller, common)
-    return {size: folds[n * len(joined) : (n + 1) * len(joined)] for n, size in enumerate(sizes)}
+    if ours.quick is None or not sizes:
+        return {}
+    parts = [splits[first::_CURVE_FOLDS] for first in range(min(_CURVE_FOLDS, len(splits)))]
+    scored = [np.concatenate([rows for _, rows in part]) for part in parts]
+    smaller = [(ranks[~np.isin(ranks, rows)][:size], rows) for size in sizes for rows in scored]
+    joined, found = iter(ours.predict(smaller, common)), {}
+    for size in sizes:
+        folds = [next(joined) for _ in parts]
+        found[size] = [
+            folds[k]._replace(scored=folds[k].scored[np.isin(scored[k], rows)])
+            for k, (_, rows) in zip(cycle(range(len(parts))), splits, strict=False)
+        ]
+    return found

@@ -32,6 +32,7 @@ class Outcome:
         classifier: an `LDARegClassifier`, or for measurements an `LDARegRegressor`.
         table: as read, with the labels of the sheets that were added.
         validation: a `Validation` or a `NumericValidation`. If it is None, `notes` says why.
+        errors: a few typical ones, explained.
         predictions: for the rows without a label.
         shares, shares_by: each label's share of all texts, and the same for each value of the column `by`.
         to_label: the next sheet. `labels` is one sheet of all that were added.
@@ -43,6 +44,7 @@ class Outcome:
     classifier: Any
     table: pd.DataFrame
     validation: Any
+    errors: pd.DataFrame
     thresholds: pd.DataFrame
     predictions: pd.DataFrame
     shares: pd.DataFrame

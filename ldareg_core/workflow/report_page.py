@@ -4,24 +4,20 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core import __version__
-from ldareg_core.explain.contributions import aim_at
-from ldareg_core.explain.reasons import Reasons, reasons
 from ldareg_core.labelling.curves import advice
-from ldareg_core.labelling.sheets import spell
 from ldareg_core.views import printed
 from ldareg_core.views.explorers import charts, markup
 from ldareg_core.views.explorers.explanation import explanation
 from ldareg_core.views.page import whole_page
 from ldareg_core.workflow.glossary import glossary
-from ldareg_core.workflow.holding_out import OURS
 from ldareg_core.workflow.outcome import Outcome, Section, counted
-from ldareg_core.workflow.predicting import predict_table, spelled
+from ldareg_core.workflow.predicting import predict_table
 
-_N_TEXTS, _N_EXAMPLES, _N_ERRORS, _N_ROWS = 1000, 2, 5, 5
+_N_TEXTS, _N_EXAMPLES, _N_ROWS = 1000, 2, 5
 _MOST_LABELS, _MOST_SHARES = 12, 200  # in a matrix; and rows of the shares by a column
 _TOPICS = (
-    "A topic is a group of words that occur together. If one is a shortcut, such as a signature, "
-    "fit again with --without-topic and its number."
+    "A topic is a group of words that occur together. A label's support is all that speaks for it. If a "
+    "topic is a shortcut, such as a signature, fit again with --without-topic and its number."
 )
 
 
@@ -63,7 +59,7 @@ def report_page(outcome: Outcome, topics: pd.DataFrame) -> str:
 
 def _parts(parts: list[Section]) -> str:
     return "".join(
-        f"<p>{markup.escape(part)}</p>" if isinstance(part, str) else printed.table(part.reset_index())
+        f"<p>{printed.sentence(part)}</p>" if isinstance(part, str) else printed.table(part.reset_index())
         for part in parts
         if len(part)
     )
@@ -72,81 +68,34 @@ def _parts(parts: list[Section]) -> str:
 def _errors(outcome: Outcome) -> str:
     if (validation := outcome.validation) is None:
         return ""
-    said = f"Each of {len(validation.rows):,} texts was predicted by a model that had not seen its label. "
+    said = f"Each of {len(validation.rows):,} texts was predicted by a model that had not seen its label."
     if outcome.is_numeric:
-        return _parts([said + "These are its largest errors."]) + _typical_errors(outcome)
-    counts = validation.confusion()
-    if validation.coding.is_multilabel:
-        matrix = _parts([said + "The table counts texts.", counts])
+        page = _parts([said])
+    elif validation.coding.is_multilabel:
+        page = _parts([f"{said} The table counts texts.", validation.confusion()])
     else:
-        if len(counts) > _MOST_LABELS:
-            commonest = counts.sum(axis=1).nlargest(_MOST_LABELS - 1).index
-            names = np.where(counts.index.isin(commonest), counts.index.astype(str), "(all others)")
-            counts = (
-                counts.groupby(names)
-                .sum()
-                .T.groupby(names)
-                .sum()
-                .T.iloc[::-1, ::-1]
-                .sort_index(key=lambda i: i == "(all others)", kind="stable")
-            )
-            counts = counts[counts.index]
-        matrix = _parts(
-            [
-                said
-                + (
-                    "A row counts the texts that have a label, by the label that the model gave them. "
-                    "The blue ones are right."
-                )
-            ]
+        said += " A row counts the texts that have a label, by the label that the model gave them."
+        page = _parts([f"{said} The blue ones are right."]) + printed.matrix(
+            _shortened(validation.confusion())
         )
-        matrix += printed.matrix(counts)
-    errors = _typical_errors(outcome)
-    return matrix + "<h3>Typical errors</h3>" * bool(errors) + errors
+    errors = [_parts([row.sentence]) + markup.quotes([row.text]) for row in outcome.errors.itertuples()]
+    title = "The largest errors" if outcome.is_numeric else "Typical errors"
+    return page + f"<h3>{title}</h3>" * bool(errors) + "".join(errors)
 
 
-def _typical_errors(outcome: Outcome) -> str:
-    """One of each of the commonest confusions; for numbers, the largest. The final model, which has seen the
-    labels, says which words point to the wrong answer."""
-    validation, model = outcome.validation, outcome.classifier
-    rows, predicted = (
-        outcome.table.dropna(subset="label").iloc[validation.rows],
-        validation.predicted[OURS].values,
-    )
-    coding = validation.coding
-    if outcome.is_numeric:
-        rows = rows.assign(
-            label=rows["label"].map(coding.rounded),
-            given=list(map(coding.rounded, predicted[:, 0])),
-            wrong=None,
-            like=1,
-        )
-        rows = rows.iloc[np.argsort(-np.abs(validation.truth - predicted[:, 0]))]
-    else:
-        chosen = validation.chosen[OURS]
-        is_wrong = chosen & ~validation.truth
-        wrong = coding.classes[(predicted * is_wrong).argmax(axis=1)]
-        rows = rows.assign(
-            label=rows["label"].map(spell),
-            given=spelled(coding, chosen),
-            wrong=wrong,
-            sure=(predicted * is_wrong).max(axis=1),
-        )
-        rows = rows[is_wrong.any(axis=1)]
-        rows = rows.assign(like=rows.groupby(["label", "given"])["text"].transform("size"))
-        rows = rows.sort_values(["like", "sure"], ascending=False).drop_duplicates(["label", "given"])
-    parts = []
-    for row in rows[:_N_ERRORS].itertuples():
-        samples = model.encode([row.text])
-        [reason] = reasons(model.trained_, samples, aim_at(model.trained_, samples, row.wrong))
-        sides = ["Raised by", "Lowered by"] if outcome.is_numeric else [f"For “{row.wrong}”:", "Against it:"]
-        clauses = tuple(
-            (f". {side} ", words) for side, (_, words) in zip(sides, reason.clauses, strict=False)
-        )
-        said = f"Row {row.row} is labelled “{row.label}”, and the model gave “{row.given}”"
-        said += f", as it did for {counted(row.like - 1, 'other')}." * (row.like > 1)
-        parts.append(f"<p>{markup.escape(Reasons(said, clauses).spelled())}</p>{markup.quotes([row.text])}")
-    return "".join(parts)
+def _shortened(counts: pd.DataFrame) -> pd.DataFrame:
+    """The commonest labels, and one row and column for the rest."""
+    if len(counts) <= _MOST_LABELS:
+        return counts
+    kept = counts.sum(axis=1).nlargest(_MOST_LABELS - 1).index
+    names = [*kept, "(all others)"]
+    joining = np.eye(len(names), dtype=int)[kept.get_indexer(counts.index)]  # -1 is the last
+    short = pd.DataFrame(joining.T @ counts.to_numpy() @ joining, names, names)
+    # Their confusions with each other would pass for right answers.
+    n_right = int(np.diag(counts)[~counts.index.isin(kept)].sum())
+    short["(another of those)"] = [0] * len(kept) + [short.iloc[-1, -1] - n_right]
+    short.iloc[-1, -2] = n_right
+    return short
 
 
 def _curve(outcome: Outcome) -> str:
@@ -171,7 +120,11 @@ def _shares(outcome: Outcome) -> str:
 
 def _topics(topics: pd.DataFrame) -> str:
     if len(topics):
-        return _parts([_TOPICS, topics])
+        is_early = pd.factorize(topics.index)[0] < _MOST_LABELS
+        first, others = topics[is_early], topics[~is_early]
+        return _parts([_TOPICS, first]) + markup.folded("The other labels", _parts([others])) * bool(
+            len(others)
+        )
     return _parts(
         ["The labels show no clear link to the topics. Trust the words below more than the topics."]
     )
