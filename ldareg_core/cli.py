@@ -93,7 +93,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("rounds of labelling").add_argument
     add("--add", metavar="FILE", type=_path, action="append", help="a filled to_label.csv; repeat for more")
-    add("--screen", action="store_true", help="find all texts with the --positive label, likeliest first")
+    add("--screen", metavar="LABEL", help="find all texts with this label, the likeliest first")
     add(
         "--random-sample",
         action=argparse.BooleanOptionalAction,
@@ -122,7 +122,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--precision", metavar="P", type=float, help="save a threshold that reaches it, such as 0.9")
     add("--recall", metavar="R", type=float, help="likewise")
     add = group.add_argument
-    add("--positive", metavar="LABEL", help="for those and --screen; default: the rarer of two")
+    add("--positive", metavar="LABEL", help="the label of that threshold; default: the rarer of two")
     add("--balanced", dest="class_weight", action="store_const", const="balanced", help="favour rare labels")
     add("--without-topic", metavar="ID", dest="without_topics", action="append", help="ignore its words")
     add("--folds", metavar="N", type=_count, help="default: 20, or fewer for many labels; 0 for none")

@@ -88,11 +88,11 @@ def fit(arguments: Namespace) -> None:
     from ldareg_core.workflow.report import earlier_sheets, unused_folder, write_first_sheet, write_report
 
     targets = [
-        Target(name, value, arguments.positive)
+        Target(name, value, arguments.positive or arguments.screen)
         for name, value in _given(arguments, "precision", "recall").items()
     ]
-    if arguments.positive and not (targets or arguments.screen):
-        raise ValueError("--positive goes with --precision, --recall or --screen.")
+    if arguments.positive and not targets:
+        raise ValueError("--positive goes with --precision or --recall.")
     sheets, stem = arguments.add or [], output.with_name(f"{output.stem}-report")
     try:
         outcome = fit_table(
@@ -102,7 +102,7 @@ def fit(arguments: Namespace) -> None:
             earlier=earlier_sheets([output.parent, arguments.table.parent], sheets),
             encoder=None if arguments.encoder.lower() == "none" else arguments.encoder,
             target=next(iter(targets), None),
-            screen=arguments.screen and (arguments.positive or True),
+            screen=arguments.screen,
             n_folds=arguments.folds,
             random_sample=arguments.random_sample,
             topic_options=_given(arguments, "n_topics", "max_words"),

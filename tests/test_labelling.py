@@ -95,6 +95,9 @@ def test_with_many_labels_the_keys_go_to_the_likeliest(data, topics, tmp_path):
     assert explorer.buttons[0].description.startswith(f"1: {coach.classes[coach.probabilities[at].argmax()]}")
     explorer.other.value = " SPORT  2"
     assert (explorer.session.labels[at], len(coach.classes)) == ("sport 2", 12)
+    press(explorer, "sss")
+    assert explorer.session.question.pick == "random"
+    assert explorer.buttons[0].description == f"1: {pd.Series([*labels, 'sport 2']).value_counts().index[0]}"
 
 
 def test_screening_starts_from_a_name_and_stops(data, corpus, topics, encoder, tmp_path):
@@ -126,6 +129,18 @@ def test_another_file_is_left_alone(data, topics, tmp_path):
         LabellingExplorer(data[0], tmp_path / "t.csv", topics=topics)
     with pytest.raises(ValueError, match="measurements"):
         LabellingExplorer(pd.DataFrame({"text": ["a"], "label": [0.5]}), tmp_path / "a.csv")
+
+
+def test_what_cannot_be_meant_is_refused(data, topics, tmp_path):
+    table = pd.DataFrame({"text": data[0], "label": pd.Series([True, False], dtype=object)}, range(400))
+    explorer = LabellingExplorer(table, tmp_path / "a.csv", topics=topics)
+    explorer.other.value = "no"
+    assert "not like them" in explorer.problem.value
+    press(explorer, "2")
+    with pytest.raises(ValueError, match="another table"):
+        LabellingExplorer(["w1", "w2"], tmp_path / "a.csv", topics=topics)
+    with pytest.raises(ValueError, match="none of the labels"):
+        LabellingExplorer(table, tmp_path / "a.csv", topics=topics, screen="tru")
 
 
 def test_the_quick_learner_agrees_with_the_default_model(data, topics):

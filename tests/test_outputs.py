@@ -95,7 +95,7 @@ def test_notebook_15_keeps_typed_labels_and_names_and_leaves_no_stale_table(plan
     folder, explorer = execute("all.csv")
     assert (folder, set(contents(folder))) == (
         first,
-        {"model.ldareg", "record.json", "shares.csv", "summary.html"},
+        {"model.ldareg", "record.json", "summary.html"},
     )
 
     explorer.name.value = "Billing"

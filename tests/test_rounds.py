@@ -12,7 +12,7 @@ from ldareg_core.cli import main
 from ldareg_core.labelling.rounds import Rounds, lots
 from ldareg_core.labelling.sheets import as_cell, sheet_bytes
 from ldareg_core.workflow.asking import random_sheet
-from ldareg_core.workflow.fitting import NeedsLabels, fit_table
+from ldareg_core.workflow.fitting import NeedsLabels, Target, fit_table
 
 NAMES = np.array(["sport", "économie", "007", "=health"], dtype=object)
 FIT = ["fit", "t.csv", "--topics", "topics.ldareg", "--encoder", "none", "--output", "m.ldareg"]
@@ -65,9 +65,10 @@ def test_fit_fill_and_refit_over_three_rounds(truth, capsys):
     assert set(second["row"]).isdisjoint(first["row"])
     second.to_csv("m-report-2/to_label.csv", index=False)
     main([*FIT, "--by", "year", *printed.rsplit("fit with ", 1)[1].split()])
-    printed = capsys.readouterr().out
+    printed, warned = capsys.readouterr()
     n_scored = int(re.search(r"folds, (\d+) texts", printed)[1])
     assert "190 labelled" in printed
+    assert "not used" not in warned
     assert 70 <= n_scored < 85  # the table's 40, 30 random rows, and chosen ones that the draw has reached
     assert f"Another {190 - n_scored} labels only train the model" in printed
     assert len(read("m-report-3/labels.csv")) == 150
@@ -151,11 +152,12 @@ def test_rows_are_found_after_the_table_is_sorted_and_the_texts_are_mangled(tmp_
     assert rounds.table["label"].tolist() == ["yx"[n % 2] for n in order]
 
 
-@pytest.mark.parametrize("labels", [[("a",), (), ("b",)], [("a", "b"), ("b",), ()], ["a b", "a", "none"]])
-def test_gathered_labels_come_back_as_they_were(labels):
+@pytest.mark.parametrize("labels", [[("a",), (), ("b",)], [("a", "b"), ("b",), ()], ["a b", "=a", "none"]])
+def test_gathered_labels_come_back_as_they_were(labels, tmp_path):
     first, second = rounds_of([None] * 3), rounds_of([None] * 3)
     first.add(first.table[["text"]].assign(label=list(map(as_cell, labels))))
-    second.add(first.answers)
+    (tmp_path / "labels.csv").write_bytes(sheet_bytes(first.answers))
+    second.add(tmp_path / "labels.csv")
     assert first.table["label"].tolist() == second.table["label"].tolist() == labels
 
 
@@ -166,8 +168,8 @@ def test_a_chosen_row_joins_the_sample_exactly_if_the_draw_would_have_reached_it
     assert not rounds.random_sample(0).any()
     rounds.add(by_lot[1:200:2].assign(pick="random"))
     is_sampled = rounds.random_sample(0)[by_lot.index]
-    assert is_sampled[:160].all()
-    assert not is_sampled[240:].any()
+    assert is_sampled[:200].all()
+    assert not is_sampled[200:].any()
 
 
 @pytest.mark.parametrize(
@@ -182,6 +184,42 @@ def test_a_bad_sheet_is_refused(tmp_path, content, message):
     (tmp_path / "s.csv").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         rounds_of(["a", "b"]).add(tmp_path / "s.csv")
+
+
+def test_choosing_most_rows_does_not_grow_the_sample():
+    rounds = rounds_of([None] * 600)
+    by_lot = rounds.table.iloc[np.argsort(lots(rounds.table["key"], 0))].assign(label="a")
+    rounds.add_all([by_lot[:100].assign(pick="random"), by_lot[100:500].assign(pick="chosen")])
+    assert rounds.random_sample(0).sum() == 100
+
+
+@pytest.mark.parametrize("cells", [["a; b", "None", "a", "b"], ["a; b;", "none;", "a", "b;"]])
+def test_none_is_no_label(cells):
+    rounds = rounds_of([None] * 4)
+    rounds.add(rounds.table[["text"]].assign(label=cells))
+    assert rounds.table["label"].tolist() == [("a", "b"), (), ("a",), ("b",)]
+
+
+def test_another_tables_sheet_is_refused():
+    sheet = random_sheet(rounds_of([None] * 3, ["x", "y", "z"]).table, 0).assign(label="a")
+    with pytest.raises(ValueError, match="drawn from another table"):
+        rounds_of(["a", "b"]).add(sheet)
+
+
+def test_measurements_from_a_blank_column(truth, capsys):
+    with pytest.raises(SystemExit, match=r"Label some\. To begin"):
+        main([*FIT, "--label", "", "--numeric"])
+    read("m-report/to_label.csv").assign(label=np.arange(100) % 5).to_csv("s.csv", index=False)
+    main([*FIT, "--label", "", "--numeric", "--add", "s.csv", "--folds", "0"])
+    assert "read as measurements, from 0 to 4" in capsys.readouterr().out
+
+
+def test_a_target_is_for_the_label_that_is_rarer_among_unchosen_rows(planted, topics):
+    texts, labels = planted.sample(600, seed=2)
+    table = pd.DataFrame({"text": texts, "label": pd.Series(labels[:60] == 0, dtype=object)}, range(600))
+    sheet = table[60:][labels[60:] == 0].assign(label="TRUE")
+    outcome = fit_table(table, topics, add=sheet, target=Target("recall", 0.8))
+    assert outcome.thresholds.index.tolist() == [True]
 
 
 def test_measurements_go_round_too(planted, topics):

@@ -82,6 +82,7 @@ def read_labelled(
     }
     if not label_columns:
         table.insert(1, "label", None)
+        table.attrs["numeric"] = bool(numeric)
         return table
     cells, names = list(zip(*columns[len(extras) :], strict=True)), layouts[0].titles[-len(label_columns) :]
     is_one_column = len(names) == 1 and not (label_separator or none_label or tick)

@@ -93,7 +93,11 @@ class Rounds:
         sheet = sheet.assign(label=pd.Series(answers, dtype=object)).dropna(subset="label")
         sheet = sheet[(sheet["text"] + sheet["key"]).str.strip() != ""]
         rows = self.locate(sheet)
-        n_strangers = int((rows < 0).sum())
+        n_strangers, is_random = int((rows < 0).sum()), (sheet["pick"] == RANDOM).to_numpy()
+        if is_random.any() and (rows[is_random] < 0).all():
+            raise ValueError(
+                f"{name} was drawn from another table. To add its texts all the same, delete its pick column."
+            )
         self._take(sheet, self._with_strangers(sheet, rows, name), name)
         self.notes.append(
             f"Added {len(sheet):,} of the {len(cells):,} rows of {name}; the others have no label."
@@ -129,15 +133,12 @@ class Rounds:
         Without the latter, the sample would lack the hard texts, since they are chosen first.
         """
         table = self.table
-        is_drawn = (table["pick"] == RANDOM).to_numpy()
-        is_open = table["row"].notna() & ~table["pick"].isin([OWN, CHOSEN]) & has_text(table)
-        reach = is_drawn[is_open].mean() if is_open.any() else 1
-        return (
-            is_drawn
-            | (
-                (table["pick"] == CHOSEN) & table["row"].notna() & (lots(table["key"], seed) < reach)
-            ).to_numpy()
-        )
+        is_ours, places = (table["row"].notna() & has_text(table)).to_numpy(), lots(table["key"], seed)
+        is_drawn, is_chosen = (is_ours & (table["pick"] == pick).to_numpy() for pick in (RANDOM, CHOSEN))
+        # By their number, and not by the last one's place, in case some rows were left blank.
+        unchosen = np.sort(places[is_ours & ~table["pick"].isin([OWN, CHOSEN]).to_numpy()])
+        reach = np.r_[0, unchosen[:-1], 1][is_drawn.sum()] if len(unchosen) else 1
+        return is_drawn | (is_chosen & (places < reach))
 
     def locate(self, sheet: pd.DataFrame) -> NDArray[np.int64]:
         """By the text that was read; by the key where a program has changed it, or where texts repeat."""

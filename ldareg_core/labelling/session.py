@@ -15,7 +15,7 @@ from ldareg_core.labelling.journal import Journal
 from ldareg_core.labelling.learner import Learner
 from ldareg_core.labelling.rounds import Rounds, Sheet, has_text, lots
 from ldareg_core.labelling.screening import Screening
-from ldareg_core.labelling.sheets import CHOSEN, NONE, RANDOM, as_cell
+from ldareg_core.labelling.sheets import CHOSEN, NONE, RANDOM, as_cell, recognised
 from ldareg_core.storage import StrPath
 from ldareg_core.text.documents import text_column
 from ldareg_core.topics.fit import fit_topics
@@ -52,8 +52,12 @@ class Session:
         rounds.add_all(add)
         self.journal = Journal(save_to)
         saved = self.journal.read()
+        if 2 * (rounds.locate(saved) < 0).sum() > len(saved):
+            raise ValueError(
+                f"{self.journal.path} has the answers for another table. Choose another save_to."
+            )
         rounds.add(saved, separator="", missing=None)
-        self.table, self.screen = rounds.table, screen
+        self.table = rounds.table
         given = self.table.dropna(subset="label").sort_values("order", kind="stable")
         self.several = several or any(isinstance(label, tuple) for label in given["label"])
         self.labels = {
@@ -79,6 +83,8 @@ class Session:
         spelling = {label_key(str(label)): label for label in given["label"].explode().dropna().unique()}
         described = labels if isinstance(labels, Mapping) else dict.fromkeys(labels, "")
         described = {spelling.get(label_key(str(label)), label): text for label, text in described.items()}
+        self.screen = None if screen is None else _wanted(screen, [*described, *spelling.values()])
+        described |= {} if self.screen in [None, *described] else {self.screen: ""}
         self.coach = Coach(Learner(texts, topics), self.several, described, random_state)
         self._queue: list[int] = []
         self.question: Question | None = None
@@ -123,9 +129,7 @@ class Session:
             raise ValueError("A label cannot hold a semicolon.")
         if self.several and key == NONE:
             raise ValueError("If no label applies, tick none and go on.")
-        if known and not isinstance(example := next(iter(known.values())), str):
-            return type(example)(typed)
-        return tidy(typed)
+        return recognised(tidy(typed), self.coach.classes, "the box")
 
     def learn(self) -> None:
         """Refit, and choose more texts if few are left. This is what takes time, so it follows an answer."""
@@ -137,7 +141,7 @@ class Session:
     def advice(self) -> str:
         """Whether to go on."""
         if self.screen is not None:
-            return Screening.of(self.table, self.named(str(self.screen))).advice(self.screen)
+            return Screening.of(self.table, self.screen).advice(self.screen)
         return advice(curve := self.coach.curve(), str(curve.name))
 
     def _note(self, at: int, label: Any) -> None:
@@ -153,9 +157,7 @@ class Session:
         if self.question is not None:
             is_open[self.question.at] = False
         self._queue = (
-            self.coach.choose(is_open)
-            if self.screen is None
-            else self.coach.likeliest(self.named(str(self.screen)), is_open)
+            self.coach.choose(is_open) if self.screen is None else self.coach.likeliest(self.screen, is_open)
         )
 
     def _ask(self) -> None:
@@ -168,6 +170,15 @@ class Session:
         if not any(map(self._is_available, self._queue)):
             self._refill()
         self.question = Question(next(filter(self._is_available, self._queue)), CHOSEN)
+
+
+def _wanted(screen: Any, known: list[Any]) -> Any:
+    spelling = {label_key(str(label)): label for label in known}
+    if label_key(str(screen)) not in spelling and len(spelling) > 1:
+        raise ValueError(
+            f"screen={screen!r} is none of the labels. Check its spelling, or list it in labels."
+        )
+    return spelling.get(label_key(str(screen)), screen)
 
 
 def _as_table(source: pd.DataFrame | Iterable[str]) -> pd.DataFrame:

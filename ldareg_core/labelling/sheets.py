@@ -82,15 +82,14 @@ def read_answers(cells: Sequence[str], known: Sequence[Any], options: dict[str, 
 
     `options` are those with which the table's own cells were read.
     """
-    filled = [cell.rstrip() for cell in cells if cell.strip()]
-    is_multilabel = any(isinstance(label, tuple) for label in known)
-    if is_marked := bool(filled) and all(cell.endswith(";") for cell in filled):
-        cells, is_multilabel = [cell.rstrip("; ") for cell in cells], True
+    is_marked = 2 * sum(cell.rstrip().endswith(";") for cell in cells) > sum(
+        bool(cell.strip()) for cell in cells
+    )
+    if is_multilabel := is_marked or any(isinstance(label, tuple) for label in known):
+        cells = [cell.rstrip("; ") for cell in cells]
     labels = pd.Series(known, dtype=object).explode().dropna().unique().tolist()
     spelling = {label_key(str(label)): label for label in labels}
     options = {"separator": None, "missing": None, "none": None} | options
-    if is_multilabel and options["none"] is None and NONE not in spelling:
-        options["none"] = NONE
     if is_multilabel and any(";" in cell for cell in cells):
         options["separator"] = ";"
     elif labels and not is_multilabel and all(label_key(cell) in spelling for cell in cells if cell.strip()):
@@ -98,11 +97,16 @@ def read_answers(cells: Sequence[str], known: Sequence[Any], options: dict[str, 
     # The known labels stand by, to tell "a; b" from one label with a semicolon.
     rows = [[cell] for cell in [*cells, *[str(label) for label in labels] * 5]]
     read = read_label_cells(rows, [f"label of {name}"], tick=None, **options)[: len(cells)]
-    read = [(each,) if is_marked and isinstance(each, str) else each for each in read]
+    if is_multilabel or any(isinstance(each, tuple) for each in read):
+        read = [(each,) if isinstance(each, str) else each for each in read]
+        read = [
+            () if each and label_key(each[0]) == NONE and not each[1:] and NONE not in spelling else each
+            for each in read
+        ]
 
     def spelled(label: str) -> Any:
         if label_key(label) not in spelling:
-            spelling[label_key(label)] = _recognised(label, labels, name)
+            spelling[label_key(label)] = recognised(label, labels, name)
         return spelling[label_key(label)]
 
     return [
@@ -119,7 +123,7 @@ def read_numbers(cells: Sequence[str], options: dict[str, Any], name: str) -> li
     return [None if np.isnan(value) else value for value in values.tolist()]
 
 
-def _recognised(label: str, known: list[Any], name: str) -> Any:
+def recognised(label: str, known: list[Any], name: str) -> Any:
     """A spreadsheet makes 7 of 007, shows our apostrophe before a formula, and may lose accents."""
     fitting = [each for each in known if label == f"'{each}" or _number(label) == _number(str(each))]
     if LOST in label or "?" in label:
@@ -134,10 +138,12 @@ def _recognised(label: str, known: list[Any], name: str) -> Any:
     if LOST in label:
         raise ValueError(f"The label {label!r} in {name} has lost a character. {_SAVE_AS}")
     if known and not isinstance(known[0], str):
-        if not _number(label).is_integer():
-            raise ValueError(f"The table's labels are numbers, and {label!r} in {name} is not one like them.")
+        if isinstance(known[0], bool | np.bool_) or not _number(label).is_integer():
+            raise ValueError(
+                f"The table has labels such as {known[0]}, and {label!r} in {name} is not like them."
+            )
         return type(known[0])(_number(label))
-    return label
+    return re.sub(r"^'(?=[=+\-@])", "", label)
 
 
 def _number(label: str) -> float:

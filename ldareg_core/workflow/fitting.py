@@ -15,6 +15,7 @@ from ldareg_core.encoders.encoder import open_encoder
 from ldareg_core.io.formats import normalize
 from ldareg_core.labelling.rounds import Rounds, Sheet
 from ldareg_core.labelling.screening import RECALL, Screening
+from ldareg_core.labelling.sheets import CHOSEN
 from ldareg_core.regressor import LDARegRegressor
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.labels import Labels
@@ -28,7 +29,7 @@ from ldareg_core.workflow.asking import next_sheet, random_sheet, screening_shee
 from ldareg_core.workflow.counting import values_of
 from ldareg_core.workflow.errors import typical_errors
 from ldareg_core.workflow.folds import MIN_LABELS, Labelled, Refitter
-from ldareg_core.workflow.measuring import Measuring, Target, labels_meant
+from ldareg_core.workflow.measuring import Measuring, Target, label_named
 from ldareg_core.workflow.outcome import Outcome
 from ldareg_core.workflow.predicting import predict_table
 from ldareg_core.workflow.review import far_values, likely_mislabels
@@ -56,7 +57,7 @@ def fit_table(
     earlier: Sequence[Path] = (),
     encoder: str | None = "auto",
     target: Target | None = None,
-    screen: bool | str = False,
+    screen: Any = None,
     numeric: bool | None = None,
     n_folds: int | None = None,
     random_sample: bool | None = None,
@@ -73,7 +74,7 @@ def fit_table(
         earlier: sheets that were handed out. Their answers are recognised if they were typed into the table.
         encoder: a sentence encoder's name or folder, or None. See `Topics.with_encoder`.
         target: save the threshold that reaches this precision or recall.
-        screen: a label to find all texts of, or True for the rarer of two. The sheet then has the likeliest.
+        screen: a label to find all texts of. The sheet then has the likeliest.
         numeric: whether the labels are measurements. By default as `read_labelled` found; in a table of your
             own, if they are floats with fractions.
         n_folds: by default 20, and fewer for many labels or a trained network; 0 for no cross-validation.
@@ -83,15 +84,15 @@ def fit_table(
     has_fractions = table["label"].dtype.kind == "f" and (table["label"] % 1).any()
     is_numeric = bool(table.attrs.get("numeric", has_fractions) if numeric is None else numeric)
     codebook = list(settings.get("codebook") or {})
-    if is_numeric and (target or screen or codebook or settings.get("class_weight")):
+    if is_numeric and (target or screen is not None or codebook or settings.get("class_weight")):
         raise ValueError(
             "--precision, --recall, --screen, --codebook and --balanced are for classes. "
             "Leave them out, or pass --no-numeric."
         )
     rounds = Rounds(table, is_numeric, codebook)
+    rounds.add_all(add)
     for path in earlier:
         rounds.recall(path)
-    rounds.add_all(add)
     table = rounds.table
     labelled, unlabelled = table[table["label"].notna()], table[table["label"].isna()]
     labels = labelled["label"].to_numpy(dtype=float if is_numeric else object)
@@ -101,8 +102,8 @@ def fit_table(
         check_integer("folds", n_folds, minimum=2)
     if "by" in table:
         values_of(table)
-    aimed_at = [] if target is None else _aimed_at(target, coding, labels, n_folds)
-    wanted = _wanted(screen, coding, labels)
+    aimed_at = [] if target is None else _aimed_at(target, coding, labelled, n_folds)
+    wanted = None if screen is None else label_named(screen, "--screen", coding)
     model: Any = (LDARegRegressor if is_numeric else LDARegClassifier)(random_state=random_state, **settings)
     model.check_settings(has_topics=True)
 
@@ -126,7 +127,7 @@ def fit_table(
         mislabels = far_values(held, shown) if held else shown[:0]
     else:
         mislabels = likely_mislabels(held, shown, coding)
-    if screen:
+    if screen is not None:
         to_label = screening_sheet(table, predicted, wanted)
         recall = target.value if target and target.measure == "recall" else RECALL
         screening = [Screening.of(table, wanted, recall).advice(wanted)]
@@ -168,7 +169,8 @@ def _coding(rounds: Rounds, labels: NDArray, codebook: list[Any], seed: int) -> 
             else "No row has a label. Label some"
         )
         raise NeedsLabels(
-            f"{found}, or describe the labels in a --codebook.", random_sheet(rounds.table, seed)
+            f"{found}{', or describe the labels in a --codebook' * (not rounds.is_numeric)}.",
+            random_sheet(rounds.table, seed),
         )
     return Measurements.fit(labels) if rounds.is_numeric else Labels.fit(labels, codebook)
 
@@ -224,16 +226,14 @@ def _groups(rows: pd.DataFrame) -> NDArray[np.int64] | None:
     return groups
 
 
-def _aimed_at(target: Target, coding: Labels, labels: NDArray, n_folds: int | None) -> list[Any]:
+def _aimed_at(target: Target, coding: Labels, labelled: pd.DataFrame, n_folds: int | None) -> list[Any]:
     if not 0 < target.value <= 1:
         raise ValueError(f"--{target.measure} lies above 0 and at most at 1, got {target.value:g}.")
-    if n_folds == 0 or len(labels) < MIN_LABELS:
+    if n_folds == 0 or len(labelled) < MIN_LABELS:
         raise ValueError(f"--{target.measure} needs cross-validation, and so at least {MIN_LABELS} labels.")
-    return labels_meant(target.label, f"--{target.measure}", coding, labels)
-
-
-def _wanted(screen: bool | str, coding: Labels, labels: NDArray) -> Any:
-    if not screen:
-        return None
-    found = labels_meant(None if screen is True else str(screen), "--screen", coding, labels)
-    return (found if len(found) == 1 else labels_meant("", "--screen", coding, labels))[0]
+    if target.label is not None or coding.is_softmax:
+        return [label_named(target.label, "--positive", coding)]
+    if coding.is_multilabel:
+        return coding.classes.tolist()
+    unchosen, (first, second) = labelled["label"][labelled["pick"] != CHOSEN], coding.classes.tolist()
+    return [second if (unchosen == second).sum() <= (unchosen == first).sum() else first]

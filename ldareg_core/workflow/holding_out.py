@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -132,7 +132,8 @@ def _with_fewer(
         return {}
     parts = [splits[first::_CURVE_FOLDS] for first in range(min(_CURVE_FOLDS, len(splits)))]
     scored = [np.concatenate([rows for _, rows in part]) for part in parts]
-    smaller = [(ranks[~np.isin(ranks, rows)][:size], rows) for size in sizes for rows in scored]
+    trained = [ranks[np.isin(ranks, reduce(np.intersect1d, (rows for rows, _ in part)))] for part in parts]
+    smaller = [(some[:size], rows) for size in sizes for some, rows in zip(trained, scored, strict=True)]
     joined, found = iter(ours.predict(smaller, common)), {}
     for size in sizes:
         folds = [next(joined) for _ in parts]

@@ -11,6 +11,7 @@ from ldareg_core.io.formats import normalize
 from ldareg_core.labelling.rounds import Rounds
 from ldareg_core.labelling.sheets import OWN
 from ldareg_core.text.labels import Labels
+from ldareg_core.workflow.comparison import MIN_UNITS
 from ldareg_core.workflow.counting import Census, rows_to_predict, values_of
 from ldareg_core.workflow.folds import MIN_LABELS, Refitter
 from ldareg_core.workflow.holding_out import hold_out
@@ -28,14 +29,13 @@ class Target:
     label: str | None = None  # by default the rarer of two classes, or every label where rows have several
 
 
-def labels_meant(name: str | None, option: str, coding: Labels, labels: Any) -> list[Any]:
+def label_named(name: Any, option: str, coding: Labels) -> Any:
     classes = coding.classes.tolist()
-    if name is None and not coding.is_softmax:
-        counts = coding.indicator(labels).sum(axis=0)
-        return classes if coding.is_multilabel else [classes[int(counts[1] <= counts[0])]]
-    if not (named := [label for label in classes if normalize(str(label)) == normalize(str(name or ""))]):
-        raise ValueError(f"Name the label for {option} with --positive: {', '.join(map(str, classes[:20]))}.")
-    return named
+    if named := [
+        label for label in classes if name is not None and normalize(str(label)) == normalize(str(name))
+    ]:
+        return named[0]
+    raise ValueError(f"Name one of the labels with {option}: {', '.join(map(str, classes[:20]))}.")
 
 
 class Measuring:
@@ -78,27 +78,30 @@ class Measuring:
 
     def set_thresholds(self, target: Target | None, labels: list[Any]) -> pd.DataFrame:
         """Saves them in the model. From then on, the scores are those of these decisions."""
-        table = pd.DataFrame(columns=["threshold", "precision", "recall", "more labels"]).rename_axis("label")
         if target is None:
-            return table
+            return pd.DataFrame(columns=["threshold", "precision", "recall", "more labels"]).rename_axis(
+                "label"
+            )
         if self.validation is None:
             raise ValueError(f"--{target.measure} needs scores. {self.notes['scores'][0]}")
-        found = {label: self.validation.threshold(label, target.measure, target.value) for label in labels}
+        found = [self.validation.threshold(label, target.measure, target.value) for label in labels]
+        for label, threshold in zip(labels, found, strict=True):
+            self._model.set_threshold(label, threshold.level)
         self.validation = self.validation.aimed_at(labels, target.measure, target.value)
-        scores = self.validation.per_class()
-        for label, (level, n_more) in found.items():
-            self._model.set_threshold(label, level)
-            table.loc[label] = level, *scores.loc[label, ["precision", "recall"]], n_more
-        self.notes["thresholds"] = _on_thresholds(target, table["more labels"])
-        return table.astype(float).replace(np.inf, np.nan).astype({"more labels": "Int64"})
+        table = self.validation.per_class().iloc[list(map(self.validation.coding.position, labels)), :2]
+        table.insert(0, "threshold", [threshold.level for threshold in found])
+        n_more = pd.Series([threshold.n_more_labels for threshold in found], table.index, float)
+        self.notes["thresholds"] = _on_thresholds(target, n_more)
+        return table.assign(**{"more labels": n_more.replace(np.inf, np.nan).astype("Int64")})
 
     def shares(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Of all texts, and by the table's column `by`."""
         overall, by = pd.DataFrame(columns=_SHARES), pd.DataFrame(columns=["by", *_SHARES, "labelled"])
-        if self._census is None or len(set(self._census.units[self.is_sample[self._census.rows]])) < 2:
-            self.notes["shares"] = [
-                "No shares yet: they need a random sample. Label the random rows of to_label.csv."
-            ]
+        if (
+            self._census is None
+            or len(set(self._census.units[self.is_sample[self._census.rows]])) < MIN_UNITS
+        ):
+            self.notes["shares"] = [f"No shares yet: they take {MIN_UNITS} labels of random rows, or groups."]
             return overall, by
         what = "The mean" if self._census.truth.shape[1] == 1 else "Each label's share"
         aid = " and the model's view of the other texts" * bool(

@@ -147,7 +147,10 @@ class LabellingExplorer(Explorer):
         if question is None:
             self.text.value = markup.page(markup.lead("Every text has been labelled or skipped."))
         else:
-            if coach.probabilities is not None and len(coach.classes) > len(_KEYS):
+            if len(coach.classes) > len(_KEYS) and question.pick == RANDOM:
+                given = pd.Series([*self.session.labels.values(), *coach.classes]).explode()
+                self._offered = given.value_counts().index[: len(_KEYS)].tolist()
+            elif len(coach.classes) > len(_KEYS) and coach.probabilities is not None:
                 self._offered = [
                     coach.classes[n] for n in np.argsort(-coach.probabilities[question.at])[: len(_KEYS)]
                 ]
