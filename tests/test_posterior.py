@@ -1,5 +1,7 @@
 """The default model's solver, against literal dense algebra and scikit-learn."""
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -196,6 +198,19 @@ def test_texts_that_repeat_or_say_nothing_give_finite_probabilities(texts, stren
     probabilities = model.fit(texts, [0, 1] * 30).predict_proba(["a", "b"])[:, 1]
     assert np.isfinite(probabilities).all()
     assert probabilities[0] <= probabilities[1] + 1e-3
+
+
+def test_a_step_that_had_to_be_shortened_does_not_end_the_search(monkeypatch):
+    blocks, _, targets, base = problem("softmax")
+    design, steps, n_calls = designs.design_for(blocks, SCALES, 0.2, LIKE), newton._newton_steps, count()
+    expected = newton.find_mode(design, targets, base).lifts
+
+    def first_uphill(*arguments):
+        sign = 1 if next(n_calls) else -1
+        return [sign * each for each in steps(*arguments)]
+
+    monkeypatch.setattr(newton, "_newton_steps", first_uphill)
+    assert_allclose(newton.find_mode(design, targets, base).lifts, expected, atol=0.05)
 
 
 def test_classes_of_one_example_make_neither_the_model_nor_its_score_look_good(planted, topics):

@@ -9,6 +9,7 @@ from ldareg_core.text.labels import Labels
 
 _NOISE = 2.0  # of a label, against a prior variance of 1 for a text's score
 _SKILL = 0.2  # the share of the labels' variance that a model expects to explain
+_A_FEW, _AT_LEAST = 3, 30  # labels for each class, and in all
 
 
 def doubts_of(coding: Labels, probabilities: NDArray) -> NDArray:
@@ -18,11 +19,15 @@ def doubts_of(coding: Labels, probabilities: NDArray) -> NDArray:
     return 1 - np.diff(np.partition(probabilities, -2, axis=1)[:, -2:])[:, 0]
 
 
-def priorities(coding: Labels, probabilities: NDArray) -> NDArray:
-    """The doubts, unless the model explains little. Then they mark only bland texts, so all are equal."""
+def priorities(coding: Labels, probabilities: NDArray, n_labels: int) -> NDArray | None:
+    """The doubts, unless the model explains little. Then they mark only bland texts, so all count alike.
+
+    None if it still explains little after a few labels for each class. Then no choice beats a random one.
+    """
     rates = probabilities.mean(axis=0)
-    is_skilled = probabilities.var(axis=0).sum() > _SKILL * (rates * (1 - rates)).sum()
-    return doubts_of(coding, probabilities) if is_skilled else np.ones(len(probabilities))
+    if probabilities.var(axis=0).sum() > _SKILL * (rates * (1 - rates)).sum():
+        return doubts_of(coding, probabilities)
+    return np.ones(len(probabilities)) if n_labels < max(_A_FEW * len(rates), _AT_LEAST) else None
 
 
 def shortlist(doubts: NDArray, candidates: NDArray, duplicates: NDArray, size: int) -> NDArray:

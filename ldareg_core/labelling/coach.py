@@ -63,11 +63,14 @@ class Coach:
         """Texts that are doubtful and diverse. Before there is a model, only diverse ones."""
         duplicates = self._learner.duplicates
         candidates = self._shuffled[(is_open & ~np.isin(duplicates, duplicates[self._rows]))[self._shuffled]]
-        doubts = np.ones(len(is_open))
+        doubts: NDArray | None = np.ones(len(is_open))
         if self.probabilities is not None and len(self._rows) >= _FIRST_DIVERSE:
-            doubts = priorities(self._coding, self.probabilities)
-        if not len(picks := shortlist(doubts, candidates, duplicates, _N_SHORTLISTED)):
+            doubts = priorities(self._coding, self.probabilities, len(self._rows))
+        if not len(candidates):
             return np.flatnonzero(is_open)[:n_texts].tolist()
+        if doubts is None:
+            return candidates[:n_texts].tolist()
+        picks = shortlist(doubts, candidates, duplicates, _N_SHORTLISTED)
         places = self._learner.geometry(np.r_[picks, self._rows[-_MOST_LABELLED:]])
         return picks[most_telling(places, doubts[picks], n_texts)].tolist()
 

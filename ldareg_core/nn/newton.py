@@ -60,7 +60,8 @@ def find_mode(
                 break
             lengths = torch.where(is_fine[:, None], lengths, lengths / 2)
         mode = Mode(weights, lifts, [*mode.losses, float(targets.loss((base + lifts)[:, 0]))])
-        if (lowest - reached <= tolerance * reached).all():
+        # A shortened step may save little although the mode is far off.
+        if ((lowest - reached <= tolerance * reached) & (lengths[:, 0] == 1)).all():
             break
         lowest = reached
     return mode

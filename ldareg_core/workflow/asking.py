@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ldareg_core.labelling.choosing import doubts_of, most_telling, priorities, shortlist
 from ldareg_core.labelling.learner import Learner
@@ -74,9 +73,19 @@ def _telling(model: LDARegEstimator, rows: pd.DataFrame, labelled: pd.Series, n_
         return rows
     samples, coding = model.encode(rows["text"].tolist()), trained.labels
     probabilities = coding.probabilities(trained.logits(samples))
-    doubts, usable = priorities(coding, probabilities), np.flatnonzero(trained.features.knows(samples.matrix))
-    picks: NDArray = shortlist(doubts, usable, duplicate_ids(samples.totals()), _N_SHORTLISTED)
-    if len(picks) > n_rows:
+    doubts, usable = (
+        priorities(coding, probabilities, len(labelled)),
+        np.flatnonzero(trained.features.knows(samples.matrix)),
+    )
+    picks = shortlist(
+        np.ones(len(rows)) if doubts is None else doubts,
+        usable,
+        duplicate_ids(samples.totals()),
+        _N_SHORTLISTED,
+    )
+    if doubts is None or len(picks) <= n_rows:
+        picks = picks[:n_rows]
+    else:
         assert model.topics is not None
         texts = [
             *rows["text"].iloc[picks],
