@@ -83,12 +83,18 @@ class Coach:
         ].tolist()
 
     def curve(self) -> pd.Series:
-        """How good the models of fewer labels were, in the judgement of the present one."""
-        scores: dict[int, float] = {}
-        if self.probabilities is not None and self._earlier:
-            chances = self.probabilities[self._shuffled[:_N_WATCHED]]
-            for n, decisions in (self._earlier | {len(self._rows): self._decisions()}).items():
-                given = decisions.reindex(columns=self.classes, fill_value=False).to_numpy(bool)
+        """How good the models of fewer labels were on the texts that have none, as the present one judges."""
+        scores, watched = dict[int, float](), self._shuffled[:_N_WATCHED]
+        if (
+            self.probabilities is not None
+            and self._earlier
+            and (is_open := ~np.isin(watched, self._rows)).any()
+        ):
+            chances = self.probabilities[watched[is_open]]
+            # A point too near the last would make the curve look flat.
+            earlier = {n: each for n, each in self._earlier.items() if 1.4 * n < len(self._rows)}
+            for n, decisions in (earlier | {len(self._rows): self._decisions()}).items():
+                given = decisions.reindex(columns=self.classes, fill_value=False).to_numpy(bool)[is_open]
                 scores[n] = 2 * chances[given].sum() / (chances.sum() + given.sum())
         return pd.Series(scores, name="F1" if self._several else "accuracy", dtype=float)
 

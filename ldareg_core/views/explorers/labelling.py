@@ -72,11 +72,11 @@ class LabellingExplorer(Explorer):
 
     def render(self) -> str:
         session, curve = self.session, self.session.coach.curve()
-        said = f"Labels so far: {len(session.labels):,}. Each answer is saved in {session.journal.path}."
+        said = f"Labels so far: {len(session.labels):,}. Each answer is saved in {session.journal.path.name}."
         page = markup.note(said) + f"<div>{markup.escape(session.advice())}</div>"
         if len(curve) < 2 or session.screen is not None:
             return page
-        caveat = "The model's own estimate. For a measured score, fit with these answers."
+        caveat = "The model's own estimate, for the texts that are left. For a measured score, fit."
         return page + charts.learning_curve(curve) + markup.note(caveat)
 
     def _typed(self, change: Any) -> None:
