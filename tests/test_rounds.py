@@ -70,7 +70,7 @@ def test_fit_fill_and_refit_over_three_rounds(truth, capsys):
     assert "190 labelled" in printed
     assert "not used" not in warned
     assert 70 <= n_scored < 85  # the table's 40, 30 random rows, and chosen ones that the draw has reached
-    assert f"Another {190 - n_scored} labels only train the model" in printed
+    assert f"no random sample: {190 - n_scored}." in printed
     assert len(read("m-report-3/labels.csv")) == 150
     assert len(read("m-report-3/predictions.csv")) == 310
     shares, by_year = (pd.read_csv(f"m-report-3/{name}.csv") for name in ("shares", "shares_by"))
@@ -119,6 +119,7 @@ def test_screening_asks_for_the_likeliest_and_says_when_to_stop(planted, topics)
     assert len(sheets) in (2, 3)
     assert (outcome.table["label"] == "in").sum() >= 0.95 * 150
     assert "You may stop" in repr(outcome)
+    assert "found 100% of them" in repr(fit_table(table, topics, screen="in", target=Target("recall", 1)))
 
 
 def rounds_of(labels, texts=None):

@@ -102,6 +102,9 @@ def fit_table(
         check_integer("folds", n_folds, minimum=2)
     if "by" in table:
         values_of(table)
+    recall = RECALL
+    if screen is not None and target and target.measure == "recall":
+        recall, target = target.value, None  # it says when to stop
     aimed_at = [] if target is None else _aimed_at(target, coding, labelled, n_folds)
     wanted = None if screen is None else label_named(screen, "--screen", coding)
     model: Any = (LDARegRegressor if is_numeric else LDARegClassifier)(random_state=random_state, **settings)
@@ -129,7 +132,6 @@ def fit_table(
         mislabels = likely_mislabels(held, shown, coding)
     if screen is not None:
         to_label = screening_sheet(table, predicted, wanted)
-        recall = target.value if target and target.measure == "recall" else RECALL
         screening = [Screening.of(table, wanted, recall).advice(wanted)]
     else:
         to_label = next_sheet(model, table, list(sample.texts), measuring.is_sample.sum(), random_state)
@@ -227,8 +229,6 @@ def _groups(rows: pd.DataFrame) -> NDArray[np.int64] | None:
 
 
 def _aimed_at(target: Target, coding: Labels, labelled: pd.DataFrame, n_folds: int | None) -> list[Any]:
-    if not 0 < target.value <= 1:
-        raise ValueError(f"--{target.measure} lies above 0 and at most at 1, got {target.value:g}.")
     if n_folds == 0 or len(labelled) < MIN_LABELS:
         raise ValueError(f"--{target.measure} needs cross-validation, and so at least {MIN_LABELS} labels.")
     if target.label is not None or coding.is_softmax:

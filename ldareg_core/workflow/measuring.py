@@ -19,6 +19,7 @@ from ldareg_core.workflow.numeric import NumericValidation
 from ldareg_core.workflow.outcome import counted, listed
 from ldareg_core.workflow.validation import Validation
 
+_THRESHOLDS = ["threshold", "precision", "recall", "more labels"]
 _SHARES = ["label", "share", "low", "high"]
 
 
@@ -28,13 +29,16 @@ class Target:
     value: float
     label: str | None = None  # by default the rarer of two classes, or every label where rows have several
 
+    def __post_init__(self) -> None:
+        if not 0 < self.value <= 1:
+            raise ValueError(f"--{self.measure} lies above 0 and at most at 1, got {self.value:g}.")
+
 
 def label_named(name: Any, option: str, coding: Labels) -> Any:
     classes = coding.classes.tolist()
-    if named := [
-        label for label in classes if name is not None and normalize(str(label)) == normalize(str(name))
-    ]:
-        return named[0]
+    spelling = {normalize(str(label)): label for label in classes}
+    if name is not None and normalize(str(name)) in spelling:
+        return spelling[normalize(str(name))]
     raise ValueError(f"Name one of the labels with {option}: {', '.join(map(str, classes[:20]))}.")
 
 
@@ -72,16 +76,13 @@ class Measuring:
             )
             self.notes["caution"].append(
                 "The table's labelled texts are unlike its other texts, so they do not seem to be a "
-                f"random sample. {effect}, "
-                "and they give no shares. If they are a random sample, pass --random-sample."
+                f"random sample. {effect}, and they give no shares. If they are one, pass --random-sample."
             )
 
     def set_thresholds(self, target: Target | None, labels: list[Any]) -> pd.DataFrame:
         """Saves them in the model. From then on, the scores are those of these decisions."""
         if target is None:
-            return pd.DataFrame(columns=["threshold", "precision", "recall", "more labels"]).rename_axis(
-                "label"
-            )
+            return pd.DataFrame(columns=_THRESHOLDS, index=pd.Index([], name="label"))
         if self.validation is None:
             raise ValueError(f"--{target.measure} needs scores. {self.notes['scores'][0]}")
         found = [self.validation.threshold(label, target.measure, target.value) for label in labels]
@@ -120,15 +121,12 @@ class Measuring:
 
     def _on_scores(self, n_folds: int, n_labelled: int, n_measuring: int) -> list[str]:
         if self.validation is not None:
-            n_chosen, n_stuck = n_labelled - n_measuring, n_measuring - len(self.validation.rows)
-            return [
-                *[
-                    f"Another {counted(n_chosen, 'label')} only train the model, since they are no "
-                    "random sample."
-                ]
-                * bool(n_chosen),
-                *[f"Another {n_stuck:,} could not be held out from their groups or classes."] * bool(n_stuck),
-            ]
+            unscored = {
+                "Labels that only train the model, since they are no random sample": n_labelled - n_measuring,
+                "Labels that could not be held out from their groups": n_measuring
+                - len(self.validation.rows),
+            }
+            return [f"{which}: {count:,}." for which, count in unscored.items() if count]
         if not n_folds:
             why = "--folds 0 switches that off"
         elif n_labelled < MIN_LABELS:
