@@ -3,13 +3,16 @@
 python benchmarks/intervals.py [TABLE ...] [--seeds N]
 
 Each trial labels random rows of a table, fits, and then fills in the sheets that the fits hand out. Scores
-and thresholds are checked on new texts, and shares on the table's own labels.
+and thresholds are checked on new texts, and shares on the table's own labels. The lead is that over the model
+without the corpus, and the groups are thirds by length.
 """
 
 import warnings
 from itertools import product
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
 from tables import CLASSES, arguments, gathered, indicator, split
 from timing import report
 
@@ -18,6 +21,7 @@ from ldareg_core.labelling.sheets import as_cell
 from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
 from ldareg_core.workflow.fitting import NeedsLabels, fit_table
+from ldareg_core.workflow.holding_out import NO_CORPUS
 
 # How many random labels to start from, and how many sheets of 100 follow.
 PLANS = {50: 2, 250: 1, 900: 1}
@@ -34,7 +38,15 @@ def of_scores(outcome, new):
         return
     truth, probabilities = indicator(new["label"], model.classes_), model.predict_proba(new["text"])
     scored = validation.is_scored
-    yield "AUC", *printed, macro_auc(truth[:, scored], probabilities[:, scored], np.ones((len(new), 1)))[0]
+    labelled = outcome.table.dropna(subset="label")
+    rival = clone(model).set_params(topics=None, **model.chosen_prior().without_corpus)
+    its = rival.fit(labelled["text"], labelled["label"].to_numpy()).predict_proba(new["text"])
+    ours, theirs = (
+        macro_auc(truth[:, scored], each[:, scored], np.ones((len(new), 1)))[0]
+        for each in (probabilities, its)
+    )
+    yield "AUC", *printed, ours
+    yield "lead", *validation.lead_over(NO_CORPUS), 100 * (ours - theirs)
     is_known = truth.sum(axis=1) == new["label"].map(lambda each: len(each) if isinstance(each, tuple) else 1)
     is_right = (validation.coding.choose(probabilities, model.thresholds_) == truth).all(axis=1) & is_known
     yield "accuracy", *validation.accuracy(), is_right.mean()
@@ -52,6 +64,9 @@ def of_shares(outcome, table, is_own):
     for (_, row), truth, plain in zip(shares.iterrows(), values.mean(axis=0), alone, strict=True):
         yield "share", *row, truth
         yield "share from labels alone", plain, np.nan, np.nan, truth
+    for value, rows in outcome.shares_by.groupby("by"):
+        truths = values[table["by"] == value].mean(axis=0)
+        yield from (("group's share", *each) for each in np.c_[rows[["share", "low", "high"]], truths])
 
 
 def rounds(table, new, topics, n_labels, seed):
@@ -93,6 +108,9 @@ def with_flips(table, topics, seed):
 @cached
 def trial(name, seed):
     table, new, topics = split(name, 2000, most=0.6)
+    table = table.assign(
+        by=pd.qcut(table["text"].str.len().rank(method="first"), 3, labels=list("abc")).astype(str)
+    )
     with warnings.catch_warnings(action="ignore"):
         rows = [row for n_labels in PLANS for row in rounds(table, new, topics, n_labels, seed)]
         rows += [with_flips(table, topics, seed)] if table["label"].dtype == object else []

@@ -200,16 +200,17 @@ def test_texts_that_repeat_or_say_nothing_give_finite_probabilities(texts, stren
     assert probabilities[0] <= probabilities[1] + 1e-3
 
 
-def test_a_step_that_had_to_be_shortened_does_not_end_the_search(monkeypatch):
-    blocks, _, targets, base = problem("softmax")
+@pytest.mark.parametrize("factor", [-1, 2])
+def test_a_step_that_saves_little_by_going_astray_does_not_end_the_search(monkeypatch, factor):
+    blocks, _, targets, base = problem("gaussian")
     design, steps, n_calls = designs.design_for(blocks, SCALES, 0.2, LIKE), newton._newton_steps, count()
     expected = newton.find_mode(design, targets, base).lifts
 
-    def first_uphill(*arguments):
-        sign = 1 if next(n_calls) else -1
-        return [sign * each for each in steps(*arguments)]
+    def first_astray(*arguments):
+        scale = 1 if next(n_calls) else factor
+        return [scale * each for each in steps(*arguments)]
 
-    monkeypatch.setattr(newton, "_newton_steps", first_uphill)
+    monkeypatch.setattr(newton, "_newton_steps", first_astray)
     assert_allclose(newton.find_mode(design, targets, base).lifts, expected, atol=0.05)
 
 

@@ -14,9 +14,10 @@ from ldareg_core.nn.design import Design
 from ldareg_core.nn.likelihoods import Targets
 from ldareg_core.threads import follow_load
 
-TOLERANCE = 1e-3  # the share of the cost that a step must save for another to follow
+TOLERANCE = 1e-3  # the share of the cost that a step must promise for another to follow
 # The share of the gradient that a step may leave. What a held-out step leaves of a label would flatter it.
 _ROUGH, _FINE = 0.15, 0.03
+_KEPT = 0.1  # of the fall that its slope promises, for a step not to be halved
 _MAX_STEPS, _MAX_PRODUCTS, _MAX_HALVINGS = 50, 200, 20
 
 
@@ -52,16 +53,19 @@ def find_mode(
     mode, lowest = Mode(weights, lifts, []), costs(weights, lifts)
     for _ in range(_MAX_STEPS):
         step, change = _newton_steps(design, targets, counted, base, mode, _ROUGH)
+        errors = counted * (targets.values[:, None] - targets.likelihood.mean(base + mode.lifts))
+        slopes = (errors * change).sum((0, 2)) - design.products(mode.weights, step, change).sum((0, 2))
         lengths = torch.ones_like(lowest)[:, None]
         for _ in range(_MAX_HALVINGS):
             weights, lifts = mode.weights + lengths * step, mode.lifts + lengths * change
             # The margin is for rounding, once a problem is solved.
-            if (is_fine := (reached := costs(weights, lifts)) <= lowest * (1 + tolerance / 10)).all():
+            bar = lowest * (1 + tolerance / 10) - _KEPT * lengths[:, 0] * slopes.abs()
+            if (is_fine := (reached := costs(weights, lifts)) <= bar).all():
                 break
             lengths = torch.where(is_fine[:, None], lengths, lengths / 2)
         mode = Mode(weights, lifts, [*mode.losses, float(targets.loss((base + lifts)[:, 0]))])
-        # A shortened step may save little although the mode is far off.
-        if ((lowest - reached <= tolerance * reached) & (lengths[:, 0] == 1)).all():
+        # By what the step promised. One that overshoots may save little although the mode is far off.
+        if (slopes.abs() / 2 <= tolerance * reached).all():
             break
         lowest = reached
     return mode
