@@ -1,4 +1,5 @@
 import unicodedata
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,10 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from ldareg_core import EventSequence, Tokenizer
+from ldareg_core.text.counting import WordCounter
 from ldareg_core.text.documents import read_documents
 from ldareg_core.text.features import fit_features
+from ldareg_core.text.scanning import scan
 
 LETTER = r"[\p{L}--[\p{Han}\p{Hiragana}\p{Thai}]]"
 LITERAL = regex.compile(
@@ -56,6 +59,34 @@ def test_the_compiled_scan_equals_a_literal_pattern(texts, stop_words):
     for text, start, stop in zip(texts, offsets[:-1], offsets[1:], strict=True):
         expected = LITERAL.findall(unicodedata.normalize("NFKC", text).replace("’", "'").lower())
         assert [words[i] for i in ids[start:stop]] == [token for token in expected if token not in stop_words]
+
+
+@given(
+    st.lists(st.text("abA1.'’ !我\u0301", max_size=20), min_size=1, max_size=6),
+    st.lists(st.text("ab1.' 我", max_size=3), min_size=1, max_size=80, unique=True),
+    st.sets(st.sampled_from("ab1")),
+    st.booleans(),
+)
+def test_counting_known_words_equals_reading_all(texts, vocabulary, stop_words, lowercase):
+    tokenizer = Tokenizer(lowercase, stop_words)
+    counts = WordCounter(vocabulary, tokenizer)(texts)
+    assert counts.has_canonical_format
+    assert counts.toarray().tolist() == [[tokenizer(text).count(w) for w in vocabulary] for text in texts]
+
+
+def test_counts_agree_across_chunks_and_with_a_large_vocabulary():
+    words, rng = [f"w{n}" for n in range(6400)], np.random.default_rng(0)
+    texts = [" ".join(f"w{n}" for n in rng.integers(9000, size=size)) for size in [0, 40_000, *range(300), 0]]
+    expected = read(texts).matrix({word: column for column, word in enumerate(words)})
+    assert (WordCounter(words, Tokenizer())(pd.Series(texts)) != expected).nnz == 0
+
+
+def test_words_that_are_nearly_alike_keep_their_own_fingerprints():
+    pattern = "a"
+    for _ in range(11):  # Thue–Morse, on which polynomial hashes collide
+        pattern += (opposite := pattern.translate(str.maketrans("ab", "ba")))
+    words = [*map(str, range(500_000)), *map("".join, product("abqя", repeat=8)), pattern[:1024], opposite]
+    assert len(np.unique(scan(words).fingerprints)) == len(words)
 
 
 def test_case_can_be_kept():

@@ -18,13 +18,13 @@ from ldareg_core.compiling import compiled
 from ldareg_core.topics.draw import LANES
 
 _CELLS_PER_THREAD = 60_000  # counting each pass; less work is not worth a thread
+_all_cores = cache(joblib.cpu_count)
 
 
-@cache
 def _cpu_count() -> int:
     """Within `OMP_NUM_THREADS`, by which parallel trials are each given their share."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(joblib.cpu_count(), int(limit)) if limit.isdecimal() else joblib.cpu_count()
+    return min(_all_cores(), int(limit)) if limit.isdecimal() else _all_cores()
 
 
 def word_factors(phi: NDArray, pseudo_counts: NDArray | None) -> NDArray[np.float32]:

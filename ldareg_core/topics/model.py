@@ -15,6 +15,7 @@ from scipy import sparse
 
 from ldareg_core.checks import check_integer, check_number, check_phi, make_rng
 from ldareg_core.storage import Arrays, StrPath, nest, write_model
+from ldareg_core.text.counting import WordCounter, can_count
 from ldareg_core.text.documents import Documents, checked_counts, column_names, is_matrix, read_documents
 from ldareg_core.text.features import Features
 from ldareg_core.text.filler import find_filler, is_poor_name
@@ -224,7 +225,14 @@ class Topics:
         if sparse.issparse(texts):
             self.word_order.check(counts := checked_counts(texts, len(self.vocabulary)))
             return counts
+        if can_count(texts, self.tokenizer):
+            return self._counter(texts)
         return self.read(texts).matrix(self.word_index)
+
+    @cached_property
+    def _counter(self) -> WordCounter:
+        assert isinstance(self.tokenizer, Tokenizer)
+        return WordCounter(self.vocabulary, self.tokenizer)
 
     def read(self, texts: Any, features: Features | None = None) -> Documents:
         """Any form of input, read as the corpus was. `features` are those of a classifier on these topics."""
