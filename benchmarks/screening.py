@@ -1,6 +1,9 @@
-"""How much of `screening_nudging` must be read to find 95% of its included papers, beside ASReview's default.
+"""How much must be read to find 95% of the wanted papers, beside ASReview's default.
 
 python benchmarks/screening.py [--seeds N] [--asreview PROGRAM]
+
+`screening_nudging` is a real review. Each of four more searches is for one disease, among as many of
+Ohsumed's abstracts, with one seed.
 
 Both start from the same included and excluded paper. ASReview needs an environment of its own, since it
 asks for other versions of pandas and rispy: PROGRAM is the `asreview` command there.
@@ -19,7 +22,7 @@ import numpy as np
 import pandas as pd
 from timing import report, timed
 
-from ldareg_core import fit_topics, read_labelled
+from ldareg_core import fit_topics, load_dataset, read_labelled
 from ldareg_core.labelling.screening import RECALL, Screening
 from ldareg_core.labelling.session import Session
 from ldareg_core.studies.spreadsheets import table_path
@@ -61,36 +64,46 @@ def by_asreview(program, table, known, wanted, seed, folder):
         ]
 
 
-def main(options):
+def searches(n_seeds):
+    """Each has a name, a table, its topics and a seed. The wanted label is the table's rarer one."""
     table = read_labelled(table_path("screening_nudging"))[["text", "label"]]
-    wanted = table["label"].value_counts().idxmin()
-    is_wanted, topics, rows = (
-        (table["label"] == wanted).to_numpy(),
-        fit_topics(table["text"], encoder="auto", random_state=0),
-        [],
+    topics = fit_topics(table["text"], encoder="auto", random_state=0)
+    yield from (("screening_nudging", table, topics, seed) for seed in range(n_seeds))
+    table = (
+        load_dataset("ohsumed").drop_duplicates("text").sample(len(table), random_state=0, ignore_index=True)
     )
-    for seed in range(options.seeds):
-        rng = np.random.default_rng(seed)
-        known = [rng.choice(np.flatnonzero(side)) for side in (is_wanted, ~is_wanted)]
-        start = table.assign(label=table["label"].where(table.index.isin(known)))
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            runs = {
-                way.__name__[3:]: timed(way, table, start, topics, wanted, Path(folder))
-                for way in (by_explorer, by_sheets)
-            }
-            if options.asreview:
-                runs["ASReview"] = timed(
-                    by_asreview, options.asreview, table, known, wanted, seed, Path(folder)
-                )
-        for way, (finds, seconds) in runs.items():
-            found = 1 + finds.cumsum()
-            reached = np.flatnonzero(found >= RECALL * is_wanted.sum())
-            row = {"way": way, "read for 95%": 3 + reached[0] if len(reached) else np.nan, "seconds": seconds}
-            stop = {"read at the stop": 2 + len(finds), "recall there": found[-1] / is_wanted.sum()}
-            rows.append(row | (stop if way != "ASReview" else {}))
-    print(f"{is_wanted.sum()} of {len(table):,} papers are included.")
-    for statistic in ("mean", "min", "max"):
-        report(pd.DataFrame(rows).groupby("way").agg(statistic).rename_axis(statistic).reset_index())
+    topics, rates = (
+        fit_topics(table["text"], encoder="auto", random_state=0),
+        table["label"].explode().value_counts(),
+    )
+    for disease in rates[rates < 0.075 * len(table)].index[:4]:
+        labels = ["include" if disease in each else "exclude" for each in table["label"]]
+        yield f"Ohsumed {disease}", table[["text"]].assign(label=labels), topics, 0
+
+
+def search(name, table, topics, seed, asreview):
+    wanted = table["label"].value_counts().idxmin()
+    is_wanted, rng = (table["label"] == wanted).to_numpy(), np.random.default_rng(seed)
+    known = [rng.choice(np.flatnonzero(side)) for side in (is_wanted, ~is_wanted)]
+    start = table.assign(label=table["label"].where(table.index.isin(known)))
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        runs = {
+            way.__name__[3:]: timed(way, table, start, topics, wanted, Path(folder))
+            for way in (by_explorer, by_sheets)
+        }
+        if asreview:
+            runs["ASReview"] = timed(by_asreview, asreview, table, known, wanted, seed, Path(folder))
+    for way, (finds, seconds) in runs.items():
+        found = 1 + finds.cumsum()
+        reached = np.flatnonzero(found >= RECALL * is_wanted.sum())
+        row = {"search": name, "wanted": is_wanted.sum(), "seed": seed, "way": way, "seconds": seconds}
+        row["read for 95%"] = 3 + reached[0] if len(reached) else np.nan
+        stop = {"read at the stop": 2 + len(finds), "recall there": found[-1] / is_wanted.sum()}
+        yield row | (stop if way != "ASReview" else {})
+
+
+def main(options):
+    report(pd.DataFrame(row for each in searches(options.seeds) for row in search(*each, options.asreview)))
 
 
 if __name__ == "__main__":
