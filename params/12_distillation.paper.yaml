@@ -1,3 +1,4 @@
-# The paper's teacher is fitted by variational EM, and its times are the mean of ten runs.
+# The paper's teacher is fitted by variational EM.
 backend: gensim
-seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+seeds: [0, 1, 2, 3, 4]
+topic_counts: [10, 30, 50, 70]

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from ldareg_core.explain.discovery import Discovery
 from ldareg_core.nn.inputs import Bags, Samples
 from ldareg_core.nn.training import predict_logits
 from ldareg_core.studies.distillation.libraries import LIBRARIES
-from ldareg_core.studies.distillation.selection import select
+from ldareg_core.studies.distillation.selection import length_of, select
 from ldareg_core.views.explorers import DiscoveryExplorer
 
 NETWORKS = ["unrolled", "dnn-2l", "dnn-3l"]
@@ -158,11 +159,17 @@ def test_cuda_equals_cpu(students, topics, texts, tmp_path, name):
     assert clone(students[name]).set_params(device="cuda").fit(texts[:400]).kl_ < 2 * students[name].kl_
 
 
+AS_LETTERS = str.maketrans("0123456789", "abcdefghij")  # gensim's tokenizer drops digits
+
+
 @pytest.mark.parametrize(("library", "limit"), [("gensim", 0.02), ("scikit-learn", 1e-6), ("tomotopy", 0.3)])
 def test_the_timed_libraries_run_the_teachers_own_topics(planted, texts, library, limit):
     teacher = Topics(planted.phi + 1e-4, planted.vocabulary, alpha=0.1, topic_totals=np.full(4, 1e5))
     counts = teacher.count_matrix([*texts[:50], "nothing known"])
-    assert mean_kl(teacher.transform(counts), LIBRARIES[library](teacher)(counts)()) < limit
+    assert mean_kl(teacher.transform(counts), LIBRARIES[library](teacher).on_counts(counts)()) < limit
+    spelled = replace(teacher, vocabulary=[word.translate(AS_LETTERS) for word in teacher.vocabulary])
+    found = LIBRARIES[library](spelled).on_texts([text.translate(AS_LETTERS) for text in texts[:50]])
+    assert mean_kl(teacher.transform(counts[:50]), found) < limit
 
 
 def test_a_neurons_words_are_those_whose_one_hot_input_excites_it_most(students):
@@ -188,5 +195,5 @@ def test_the_explorer_walks_to_a_word_and_keeps_it_text(students):
 def test_reuters_keeps_long_stories_of_one_topic():
     chosen = select("reuters")
     assert all(isinstance(label, str) for label in chosen.train.labels)
-    assert min(len(text.split()) for text in chosen.test.texts) == 100
-    assert chosen.train.counts.shape == (2484, len(chosen.vocabulary))
+    assert min(map(length_of, chosen.test.texts)) == 100
+    assert chosen.train.counts.shape == (3400, len(chosen.vocabulary))

@@ -54,6 +54,7 @@ def test_it_runs_with_the_smoke_profile(name, tmp_path):
     if name not in ("00_quickstart", "10_explorers", "15_your_data"):
         assert set(pd.read_csv(tmp_path / "verdicts.csv")["verdict"]) <= {
             "holds",
+            "equal",
             "does not hold",
             "inconclusive",
         }

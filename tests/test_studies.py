@@ -22,6 +22,7 @@ from ldareg_core.studies.paper.setup import Setup
 from ldareg_core.studies.paper.training import Arm
 from ldareg_core.studies.targets import check_targets
 from ldareg_core.studies.tasks import load_task
+from ldareg_core.views import tables
 
 SMALL = Setup("demo", 300, corpus="demo", corpus_tokens=20_000, n_topics=5, hidden_size=8, max_epochs=2)
 
@@ -144,7 +145,10 @@ def test_the_interval_is_the_paired_t_interval():
         ([1.0, 1.1, 0.9], {"above": 0}, "holds"),
         ([-1.0, -1.1, -0.9], {"above": 0}, "does not hold"),
         ([1.0, -1.0, 0.5], {"above": 0}, "inconclusive"),
-        ([0.01, 0.011, 0.012], {"above": 0, "negligible": 0.1}, "does not hold"),
+        ([0.01, 0.011, 0.012], {"above": 0, "margin": 0.1}, "equal"),
+        ([-0.01, 0.011, 0.0], {"above": 0, "margin": 0.1}, "equal"),
+        ([-0.2, 0.0, -0.1], {"above": 0, "margin": 0.2}, "does not hold"),
+        ([0.1, 0.11, 0.12], {"above": 0, "margin": 0.1}, "holds"),
         ([0.01, -0.01, 0.0], {"above": -0.1, "below": 0.1}, "holds"),
         ([2.0, 2.1, 1.9], {"below": 1.2}, "does not hold"),
         ([5.0], {"above": 0}, "inconclusive"),
@@ -152,6 +156,13 @@ def test_the_interval_is_the_paired_t_interval():
 )
 def test_verdicts(values, bounds, expected):
     assert verdicts.verdict("claim", pd.Series(values), "units", **bounds)["verdict"] == expected
+
+
+def test_an_open_verdict_says_how_many_seeds_would_settle_it():
+    found = verdicts.verdict("claim", pd.Series([0.0, 1.0, 2.0]), "units", above=0)
+    # With a mean and a standard deviation of 1, t(5) / √6 is 1.05, and t(6) / √7 is 0.92.
+    assert (found["verdict"], found["seeds"], found["seeds needed"]) == ("inconclusive", 3, 7)
+    assert "About 7 seeds" in tables.read_verdicts(verdicts.verdict_table([found])).data
 
 
 def test_equation_12_fits_times_made_by_equation_11():

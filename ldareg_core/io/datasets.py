@@ -48,7 +48,7 @@ ARCHIVES = {
         origin="Sentiment Labelled Sentences from the UCI repository",
     ),
 }
-ARCHIVES["20news-quoted"] = ARCHIVES["20news"]
+ARCHIVES["20news-quoted"] = ARCHIVES["20news-whole"] = ARCHIVES["20news"]
 
 
 def load_dataset(name: str) -> pd.DataFrame:
@@ -169,6 +169,7 @@ _READERS: dict[str, Callable[[], _Rows]] = {
     "imdb": _imdb,
     "20news": _newsgroups,
     "20news-quoted": lambda: _newsgroups(lambda message: message.partition("\n\n")[2]),
+    "20news-whole": lambda: _newsgroups(str),
     "reuters": _reuters,
     "ohsumed": _ohsumed,
     "wikipedia": _wikipedia,

@@ -14,7 +14,7 @@ from ldareg_core.evaluation.linear import tuned_linear
 from ldareg_core.io.clinical.records import Records
 from ldareg_core.studies.methods import LAZY_EM
 from ldareg_core.studies.tasks import records_task
-from ldareg_core.studies.verdicts import judge
+from ldareg_core.studies.verdicts import AUC_MARGIN, judge
 from ldareg_core.topics.model import Topics
 
 COPY = "copy earlier diagnoses"
@@ -82,7 +82,7 @@ def leads(claim: str, resampled: pd.DataFrame, method: str, other: str, n_patien
     mean, low, high = interval_of(100 * (resampled[method] - resampled[other]))
     if n_patients < 30:
         low, high = -np.inf, np.inf
-    return judge(claim, (mean, low, high), "AUC points", above=0, negligible=0.1)
+    return judge(claim, (mean, low, high), "AUC points", above=0, margin=AUC_MARGIN)
 
 
 def risk_topics(

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-HOLDS, FAILS, UNCLEAR = "holds", "does not hold", "inconclusive"
+HOLDS, EQUAL, FAILS, UNCLEAR = "holds", "equal", "does not hold", "inconclusive"
+AUC_MARGIN = 0.5  # points. Another draw of Sentence Polarity's test set would move an AUC by more.
+_MOST_SEEDS = 10_000
 
 
 def interval(values: pd.Series) -> tuple[float, float, float]:
@@ -29,8 +31,21 @@ def gain(results: pd.DataFrame, method: str, other: str) -> pd.Series:
 
 
 def verdict(claim: str, values: pd.Series, unit: str, **bounds: float) -> dict[str, Any]:
-    """`judge` the mean of one value per seed."""
-    return judge(claim, interval(values), unit, **bounds)
+    """`judge` the mean of one value per seed.
+
+    An open verdict says how many seeds would settle it, if the mean and the spread stayed as they are.
+    """
+    found = judge(claim, interval(values), unit, **bounds) | {"seeds": len(values)}
+    if found["verdict"] != UNCLEAR or len(values) < 2:
+        return found
+    counts, mean = np.arange(len(values), _MOST_SEEDS), found["mean"]
+    halves = stats.t.ppf(0.975, counts - 1) * values.std() / np.sqrt(counts)
+    settling = (
+        n
+        for n, half in zip(counts, halves, strict=True)
+        if judge(claim, (mean, mean - half, mean + half), unit, **bounds)["verdict"] != UNCLEAR
+    )
+    return found | {"seeds needed": next(settling, np.inf)}
 
 
 def judge(
@@ -40,16 +55,18 @@ def judge(
     *,
     above: float = -np.inf,
     below: float = np.inf,
-    negligible: float = 0.0,
+    margin: float = 0.0,
 ) -> dict[str, Any]:
     """Whether an estimate, given with its interval, lies between `above` and `below`.
 
-    The claim holds if the whole interval does, and fails if the interval cannot clear `above` by more than
-    `negligible` or lies wholly past `below`.
+    If the whole interval lies within `margin` of `above`, the two are equal: that is an equivalence test.
+    Otherwise the claim holds if the whole interval bears it out, and fails if it allows no such lead.
     """
     mean, low, high = estimate
     outcome = UNCLEAR
-    if high < above + negligible or low > below:
+    if above - margin < low and high < above + margin:
+        outcome = EQUAL
+    elif high < above + margin or low > below:
         outcome = FAILS
     elif above < low and high < below:
         outcome = HOLDS
@@ -57,8 +74,7 @@ def judge(
 
 
 def beats(claim: str, results: pd.DataFrame, method: str, other: str) -> dict[str, Any]:
-    """A lead of under a tenth of an AUC point counts as none."""
-    return verdict(claim, gain(results, method, other), "AUC points", above=0, negligible=0.1)
+    return verdict(claim, gain(results, method, other), "AUC points", above=0, margin=AUC_MARGIN)
 
 
 def verdict_table(verdicts: list[dict[str, Any]]) -> pd.DataFrame:

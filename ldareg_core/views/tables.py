@@ -34,9 +34,16 @@ def summary(
 
 def read_verdicts(verdicts: pd.DataFrame) -> Markdown:
     """Each verdict as a sentence, with its 95% interval."""
-    line = "- {claim}: **{verdict}** ({mean:.2f} {unit}; interval {low:.2f} to {high:.2f})."
-    text = "\n".join(line.format(**row) for row in verdicts.reset_index().to_dict("records"))
-    return Markdown(text.replace("; interval -inf to inf", ""))
+    lines = []
+    for row in verdicts.reset_index().to_dict("records"):
+        line = "- {claim}: **{verdict}** ({mean:.2f} {unit}; interval {low:.2f} to {high:.2f}).".format(**row)
+        needed = row.get("seeds needed", np.nan)
+        lines.append(line + (f" About {needed:,.0f} seeds would settle it." if np.isfinite(needed) else ""))
+    if (verdicts["verdict"] == "equal").any():
+        lines.append(
+            "\n*Equal*: the whole interval is too near zero to matter, which for AUC is half a point."
+        )
+    return Markdown("\n".join(lines).replace("; interval -inf to inf", ""))
 
 
 def unseen_words(

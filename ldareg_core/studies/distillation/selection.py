@@ -1,5 +1,6 @@
 """Table 1: long documents over frequent words, and the teacher that is fitted to them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -26,17 +27,19 @@ from ldareg_core.topics.model import Topics
 
 class Thresholds(NamedTuple):
     dataset: str
-    length: int  # the words that a document needs
+    length: int  # the words and runs of punctuation that a document needs
     frequency: int  # the occurrences that a word needs, in the whole training part
     published: tuple[int, ...] = ()  # the paper's training and test documents, words and classes
+    test_share: float = 0.0  # drawn at random, in place of the data set's own split
 
 
 SELECTIONS = {
     "reuters": Thresholds("reuters", 100, 30, (3622, 1705, 2388, 55)),
-    "20news": Thresholds("20news-quoted", 300, 200, (6312, 1542, 1910, 20)),
+    "20news": Thresholds("20news-whole", 300, 200, (6312, 1542, 1910, 20), test_share=0.2),
     "demo": Thresholds("movie-reviews", 100, 30),
 }
 _OWN = Thresholds("", 1, 3)  # for a user's table, whose texts may be few and short
+_VARIATIONAL_PASSES = 20  # the usual five are only a dozen updates on so few documents
 
 
 class Part(NamedTuple):
@@ -73,6 +76,8 @@ def _texts(name: str, corpus: str) -> pd.DataFrame:
     """With the columns text, label and part: "train", "test" or "corpus". A text has at most one label."""
     if name in SELECTIONS:
         table, more = load_dataset(SELECTIONS[name].dataset), corpus_texts(corpus) if corpus else []
+        if share := SELECTIONS[name].test_share:
+            table["part"] = np.where(np.random.default_rng(0).random(len(table)) < share, "test", "train")
         if name == "demo":
             table = (
                 table[table["part"] == "imdb"]
@@ -91,13 +96,18 @@ def _texts(name: str, corpus: str) -> pd.DataFrame:
     return pd.concat([table, unlabelled], ignore_index=True) if len(unlabelled) else table
 
 
+def length_of(text: str) -> int:
+    """The paper does not say what it counts. With this rule, the selections are nearest to its sizes."""
+    return len(re.findall(r"\w+|[^\w\s]+", text))
+
+
 @cache
 def _select(name: str, corpus: str, versions: tuple[str, ...]) -> Selection:
     rule, table = SELECTIONS.get(name, _OWN), _texts(name, corpus)
     is_seen = table["part"].isin(["train", "corpus"]).to_numpy()
     documents, is_long = (
         read_documents(table["text"], Tokenizer()),
-        table["text"].str.split().map(len) >= rule.length,
+        table["text"].map(length_of) >= rule.length,
     )
     totals = documents.matrix()[is_seen].sum(axis=0)
     frequent = (word for word, total in zip(documents.words, totals, strict=True) if total >= rule.frequency)
@@ -150,6 +160,7 @@ def table_one(names: list[str], corpus: str = "") -> pd.DataFrame:
 def teacher(selection: Selection, n_topics: int, backend: str, seed: int) -> Topics:
     """With one α for all topics, as Blei et al. have it. Then every library can run the same model."""
     options: dict[str, Any] = {"thin": False, "vectors": False, "progress": False, "random_state": seed}
+    options["n_iter"] = _VARIATIONAL_PASSES if backend == "gensim" else None
     topics = fit_topics(
         selection.corpus, n_topics, backend=backend, vocabulary=selection.vocabulary, **options
     )
