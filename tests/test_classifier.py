@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ldareg_core import EventSequence, LDARegClassifier, Topics, examples, fit_topics
+from ldareg_core.nn import stopping
 from ldareg_core.text.splits import validation_folds, validation_splits
 
 NAMES = np.array(["007", "NA", "sport", "Économie"], dtype=object)
@@ -175,6 +176,14 @@ def test_chinese_text_yields_features():
 def test_a_class_with_one_example_and_a_handful_of_labels_work(topics, train):
     assert make(topics).fit(train[0], [9, *train[1][1:]]).classes_.tolist() == [0, 1, 2, 3, 9]
     assert make(topics).fit(["w1 w2", "w301"], ["a", "b"]).predict(["w1", "w301"]).tolist() == ["a", "b"]
+
+
+def test_a_two_layer_lstm_is_not_stopped_before_it_starts_to_learn(planted, test, monkeypatch):
+    settings = {"prior": "l2", "network": "lstm", "n_layers": 2, "hidden_size": 32, "patience": 2}
+    model, data = make(None, max_epochs=100, **settings), planted.sample(400, seed=5, purity=0.5)
+    assert model.fit(*data).score(*test) > 0.8
+    monkeypatch.setattr(stopping, "_LONGEST_WAIT", 0)
+    assert model.fit(*data).score(*test) < 0.5
 
 
 @pytest.mark.parametrize("prior", ["correlated", "paper"])
