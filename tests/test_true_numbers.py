@@ -102,6 +102,14 @@ def test_a_quick_refit_is_the_mode_without_those_labels(
     assert_allclose(part.scored, ours.predict(splits[:1])[0].scored, atol=0.02)
 
 
+def test_two_examples_of_each_label_cannot_show_that_the_corpus_helped(planted, topics):
+    texts, labels = planted.sample(24, seed=3, length=4, purity=1)
+    labels = [f"{label} {np.sum(labels[:n] == label) // 2}" for n, label in enumerate(labels)]
+    found = fit_table(pd.DataFrame({"text": texts, "label": labels}), topics, encoder=None).validation
+    lead, low, _ = found.lead_over("without the corpus")
+    assert low < 0 and lead > 20
+
+
 def test_a_perfect_ranking_of_few_texts_still_has_an_interval(planted, topics):
     texts, labels = planted.sample(24, seed=2, length=30, purity=1)
     auc, low, high = fit_table(partly(texts, labels == 0, 24), topics).validation.scores().iloc[0, :3]

@@ -67,6 +67,8 @@ class Comparison:
     def lead_over(self, other: str) -> tuple[float, float, float]:
         """In points, which are hundredths of the `measure`, with the paired 95% interval."""
         lead, variance = self._estimate(self._resampled[OURS] - self._resampled[other])
+        # A held-out model lacks one of a label's examples, which a weaker model misses more.
+        variance += (lead / self._n_examples) ** 2
         return 100 * lead, 100 * (lead - REACH * variance**0.5), 100 * (lead + REACH * variance**0.5)
 
     def verdict(self, source: str = "corpus") -> str:
@@ -104,6 +106,11 @@ class Comparison:
     def _estimate(self, resampled: pd.Series) -> tuple[float, float]:
         """A score, and its variance."""
         return resampled[0], SHARED_LABELS * resampled[1:].var() + self._unseen_variance()
+
+    @property
+    def _n_examples(self) -> float:
+        """Of a typical label."""
+        return len(self.truth)
 
     def _unseen_variance(self) -> float:
         """From errors that the texts at hand may by luck not have shown."""

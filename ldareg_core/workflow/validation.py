@@ -150,6 +150,10 @@ class Validation(Comparison):
         steadied = np.clip(auc, min(variance**0.5, 0.5), 1 - min(variance**0.5, 0.5))
         return auc, *bounded_interval(auc, REACH**2 * variance / (steadied * (1 - steadied)))
 
+    @property
+    def _n_examples(self) -> float:
+        return float(1 / np.mean(1 / self.truth.sum(axis=0)[self.is_scored]))
+
     def _unseen_variance(self) -> float:
         """For each label, one more text with it and one without, both ranked at random."""
         counts = self._columns(self.truth).sum(axis=0)
