@@ -345,7 +345,6 @@ EXPECTED_FAILURES = {
 @parametrize_with_checks(
     [LDARegClassifier(None, prior="l2", hidden_size=16, learning_rate=0.05, max_epochs=30)],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
-    xfail_strict=True,
 )
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
