@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test check-wheel lab bench gpu
@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.plain
 	@$(BIN)/ldareg run notebooks/00_quickstart.ipynb
 
-test: .venv/.test
+test: .venv/.test .venv/gensim
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,7 +19,7 @@ check-wheel: .venv/.test
 lab: .venv/.plain
 	$(BIN)/jupyter lab notebooks/index.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/gensim
 	for name in step grid topics fit classifier scale commands records explorers labelling busy; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
@@ -34,8 +34,13 @@ gpu: .venv/.test
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/gensim: | $(BIN)/python
+	$(BIN)/python -P ldareg_core/install_gensim.py
+	@touch $@
 
 # One stamp for each extra of pyproject.toml, and one for none.
 .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".$(if $(filter plain,$*),,[$*])"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".$(if $(filter plain,$*),,[$*])"
 	@touch $@

@@ -32,7 +32,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 rows = pd.read_csv("table.csv")
 vectors, known = SentenceTransformer({ENGLISH!r}).encode(rows["text"].tolist()), rows["label"].notna()
-search = GridSearchCV(LogisticRegression(max_iter=1000), dict(C=[0.3, 1, 3, 10, 30, 100, 1000]), cv=KFold())
+grid = dict(alpha=[3, 1, 0.3, 0.1, 0.03, 0.01, 0.001])
+search = GridSearchCV(LogisticRegression(max_iter=1000), grid, cv=KFold())
 search.fit(vectors[known], rows["label"][known]).predict(vectors)
 """
 

@@ -26,7 +26,7 @@ from ldareg_core.studies.tasks import TASKS, load_task
 
 def measure(name):
     task = load_task(name) if name in TASKS else read_task(Path(name))
-    draw, linear = task.draw(1000, seed=0), LogisticRegressionCV(Cs=5, cv=5)
+    draw, linear = task.draw(1000, seed=0), LogisticRegressionCV(alphas=5, cv=5, scoring="accuracy")
     ours = LDARegClassifier(cached_topics(draw.corpus, random_state=0), device="cpu", random_state=0)
     seconds, labels = median_seconds(partial(ours.fit, draw.texts, draw.labels), 5), draw.labels
     if task.coding.is_multilabel:

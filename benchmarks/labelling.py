@@ -30,7 +30,7 @@ def measure(name, folder):
         [timed(explorer._answer, table["label"][session.question.at])[1] for _ in range(N_ANSWERS)]
     )
 
-    peer, labels = LogisticRegression(C=10, max_iter=1000), start["label"][:N_LABELS]
+    peer, labels = LogisticRegression(alpha=0.1, max_iter=1000), start["label"][:N_LABELS]
     if session.several:
         peer, labels = OneVsRestClassifier(peer), indicator(labels, session.coach.classes)
     its = median_seconds(lambda: peer.fit(vectors[:N_LABELS], labels).predict_proba(vectors), 3)

@@ -103,7 +103,8 @@ def search(name, table, topics, seed, asreview):
 
 
 def main(options):
-    report(pd.DataFrame(row for each in searches(options.seeds) for row in search(*each, options.asreview)))
+    for each in searches(options.seeds):
+        report(pd.DataFrame(search(*each, options.asreview)))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from difflib import get_close_matches
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,6 +45,14 @@ def check_phi(phi: ArrayLike) -> NDArray[np.float64]:
         raise ValueError(f"Topic {totals.argmin()} of phi is all zeros.")
     # Rows that already sum to 1 keep their bits, so a saved Φ loads as it was.
     return matrix / np.where(np.abs(totals - 1) < 1e-12, 1, totals)
+
+
+def check_gensim(job: str) -> None:
+    if find_spec("gensim") is None:
+        raise ModuleNotFoundError(
+            f"{job} needs gensim, which pip cannot install on this Python. To build it, run: "
+            "python -m ldareg_core.install_gensim"
+        )
 
 
 def make_rng(random_state: int | np.random.RandomState | np.random.Generator | None) -> np.random.Generator:

@@ -24,11 +24,13 @@ def run(*command, **options):
 def main(scratch):
     os.environ["LDAREG_CACHE"] = str(scratch / "cache")
     run(sys.executable, "-m", "build", "--quiet", "--outdir", scratch, ROOT)  # by way of the sdist
-    venv.create(scratch / "venv", with_pip=True)
+    venv.create(scratch / "venv")
     scripts = scratch / "venv" / ("Scripts" if os.name == "nt" else "bin")
     sources = {"00_quickstart": next(scratch.glob("*.whl")), "09_interpretation": f"git+{ROOT.as_uri()}"}
+    # pip would unpack torch's gigabytes again, where uv links them from its cache.
+    pip, there = (sys.executable, "-m", "uv", "pip"), ("--quiet", "--python", scratch / "venv")
     for name, source in sources.items():
-        run(scripts / "pip", "install", "--quiet", "--no-compile", "-c", ROOT / "constraints.txt", source)
+        run(*pip, "install", *there, "-c", ROOT / "constraints.txt", source)
         run(scripts / "ldareg", "init", name, cwd=scratch)
         profile = f"params/{name}.smoke.yaml"
         run(scripts / "ldareg", "run", f"notebooks/{name}.ipynb", "-f", profile, cwd=scratch / name)
@@ -36,7 +38,7 @@ def main(scratch):
         page = report.read_text(encoding="utf-8")
         assert "data:image/png" in page
         assert ("Captum is left out" in page) == (name == "09_interpretation")
-        run(scripts / "pip", "uninstall", "--quiet", "--yes", "ldareg-workbench")
+        run(*pip, "uninstall", *there, "ldareg-workbench")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ def test_the_clinical_example_runs(monkeypatch):
 )
 def test_links_lead_somewhere(page):
     for file, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
-        assert (target := page.parent / (file or page.name)).exists()
+        target = page.parent / (file or page.name)
+        assert target.exists()
         if section:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), flags=re.MULTILINE)
             assert section in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -14,8 +14,9 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ldareg_core import LDARegClassifier, cache_folder, threads
+from ldareg_core import LDARegClassifier, cache_folder, fit_topics, threads
 from ldareg_core.nn.fast import deferred
+from ldareg_core.running import cache
 from ldareg_core.studies import optional
 
 ROOT = Path(__file__).parents[1]
@@ -111,6 +112,16 @@ def test_a_missing_peer_is_left_out_with_one_line(monkeypatch, capsys):
     ]
 
 
+def test_without_gensim_the_rest_works_and_the_error_says_how_to_get_it(corpus, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    assert fit_topics(corpus[:40], 2, progress=False).n_topics == 2
+    assert "gensim" not in cache.library_versions.__wrapped__()
+    assert optional.available(["skip-gram", "TF-IDF"]) == ["TF-IDF"]
+    assert "ldareg_core.install_gensim" in capsys.readouterr().err
+    with pytest.raises(ModuleNotFoundError, match=r"python -m ldareg_core\.install_gensim"):
+        fit_topics(corpus[:40], 2, backend="gensim", progress=False, n_jobs=1)
+
+
 def test_a_plain_installation_has_all_that_is_imported():
     def plain(name):
         return re.match(r"[\w-]+", name)[0].lower().replace("_", "-")
@@ -128,4 +139,4 @@ def test_a_plain_installation_has_all_that_is_imported():
         )
     outside = {name.partition(".")[0] for name in imported} - {"ldareg_core", *sys.stdlib_module_names}
     lacking = {name for name in outside if declared.isdisjoint(map(plain, providers.get(name, [])))}
-    assert lacking == {*optional._MODULES.values(), "distributed"}
+    assert lacking == {*optional._MODULES.values(), "distributed", "gensim"}

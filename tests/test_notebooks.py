@@ -14,7 +14,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from ldareg_core import load_dataset, load_records
 from ldareg_core.cli import main
 from ldareg_core.running import trials
-from ldareg_core.running.parameters import check_names, read_parameters, typed_parameters
+from ldareg_core.running.parameters import annotated_types, check_names, read_parameters, typed_parameters
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("[0-9]*.ipynb"))
@@ -85,8 +85,8 @@ def test_a_study_runs_on_ones_own_table_and_corpus(name, own_table, tmp_path, mo
     monkeypatch.setattr(trials, "in_processes", lambda run, arguments, _: (run(*each) for each in arguments))
     values = read_parameters(ROOT / f"params/{name}.smoke.yaml") | {"dataset": own_table, "corpus": own_table}
     parameters, *steps = (cell.source for cell in cells(name) if cell.cell_type == "code")
-    exec(parameters, namespace := {})
-    check_names(values, namespace["__annotations__"])
+    exec(parameters, namespace := {"In": [parameters]})
+    check_names(values, annotated_types(namespace))
     namespace |= {key: value for key, value in (values | FEWER).items() if key in namespace}
     for step in steps:  # in this process, which spares a kernel's start
         exec(step, namespace)
@@ -101,7 +101,7 @@ def test_the_spreadsheet_study_runs_every_method_with_an_encoder(planted, encode
     for name, column in {"classes": SUBJECTS[labels], "numbers": labels + np.arange(200) / 500}.items():
         pd.DataFrame({"text": texts, "label": column}).to_csv(tmp_path / f"{name}.csv")
     parameters, *steps = (cell.source for cell in cells("16_spreadsheets") if cell.cell_type == "code")
-    exec(parameters, namespace := {})
+    exec(parameters, namespace := {"In": [parameters]})
     namespace |= {"tables": [f"{tmp_path}/classes.csv"], "other_tables": [f"{tmp_path}/numbers.csv"]}
     namespace |= {"large_corpora": [], "encoder": encoder, "few": 20, "many": 30, "more": [], "seeds": [0]}
     monkeypatch.setitem(sys.modules, "setfit", None)
@@ -125,9 +125,9 @@ def test_each_profile_fits_its_notebook(path):
     [cell] = [
         cell for cell in cells(path.name.split(".")[0]) if "parameters" in cell.metadata.get("tags", [])
     ]
-    namespace, values = {}, read_parameters(path)
+    namespace, values = {"In": [cell.source]}, read_parameters(path)
     exec(cell.source, namespace)
-    check_names(values, namespace["__annotations__"])
+    check_names(values, annotated_types(namespace))
     if path.name.endswith(".quick.yaml"):
         assert typed_parameters(namespace | values).model_dump() == typed_parameters(namespace).model_dump()
     else:

@@ -80,7 +80,7 @@ def test_notebook_15_keeps_typed_labels_and_names_and_leaves_no_stale_table(plan
         """As in JupyterLab, up to the topic explorer."""
         cells = nbformat.read(ROOT / "notebooks/15_your_data.ipynb", as_version=4).cells
         parameters, *steps = (cell.source for cell in cells if cell.cell_type == "code")
-        exec(f"{parameters}\ntable = {table!r}", namespace := {})
+        exec(f"{parameters}\ntable = {table!r}", namespace := {"In": [parameters]})
         for step in steps:
             if step.startswith("TopicExplorer("):
                 return namespace["run"].folder, eval(step, namespace)

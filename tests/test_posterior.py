@@ -107,7 +107,9 @@ def test_without_calibration_the_model_is_scikit_learns_on_the_scaled_inputs(pla
         expected = Ridge(1 / variance).fit(inputs(texts), y, weights).predict(inputs(new))
         assert_allclose(model.predict(new), expected, atol=0.1)
     else:
-        expected = LogisticRegression(C=variance, tol=1e-8, max_iter=1000).fit(inputs(texts), y, weights)
+        expected = LogisticRegression(alpha=1 / variance, tol=1e-8, max_iter=1000).fit(
+            inputs(texts), y, weights
+        )
         assert_allclose(model.predict_proba(new), expected.predict_proba(inputs(new)), atol=0.01)
 
 

@@ -78,13 +78,18 @@ def test_values_from_the_command_line(text, value):
 
 
 def test_what_plain_papermill_passes_as_strings_gets_its_type():
-    types = {"rate": float, "flag": bool, "seeds": list[int], "rates": list[float]}
-    namespace = {"__annotations__": types, "rate": "1e-3", "flag": "false", "seeds": 3, "rates": ["1e-05"]}
+    cells = [
+        "rate: float = 1\nflag: bool = True",
+        "a slip (",
+        "seeds: list[int]\nrates: list[float]",
+        "gone: int",
+    ]
+    namespace = {"In": cells, "rate": "1e-3", "flag": "false", "seeds": 3, "rates": ["1e-05"]}
     assert dict(typed_parameters(namespace)) == {"rate": 0.001, "flag": False, "seeds": [3], "rates": [1e-5]}
     with pytest.raises(ValueError, match="rate = 'fast'"):
         typed_parameters(namespace | {"rate": "fast"})
     with pytest.raises(ValueError, match="Did you mean 'seeds'"):
-        typed_parameters(namespace | {"In": ["", "# Parameters\nseed = 1\n"]})
+        typed_parameters(namespace | {"In": [*cells, "# Parameters\nseed = 1\n"]})
 
 
 def test_a_grid_is_every_combination_once():

@@ -96,7 +96,7 @@ def test_the_peers_shortcut_gives_scikit_learns_own_solution(monkeypatch, at_onc
     targets = Targets(torch.eye(3)[y].double(), torch.ones(40, 1), Softmax())
     path = linear._path(train, test, targets, linear.C_GRID)
     for c, logits in zip(linear.C_GRID, path, strict=True):
-        expected = LogisticRegression(C=c, tol=1e-10, max_iter=1000).fit(train, y).predict_proba(test)
+        expected = LogisticRegression(alpha=1 / c, tol=1e-10, max_iter=1000).fit(train, y).predict_proba(test)
         assert_allclose(logits.softmax(1), expected, atol=5e-3)
 
 

@@ -13,6 +13,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from ldareg_core import Topics
+from ldareg_core.nn import stopping
 from ldareg_core.nn.calibration import calibrate
 from ldareg_core.nn.fast.deferred import DeferredAdam
 from ldareg_core.nn.fast.recurrence import Recurrence
@@ -219,7 +220,8 @@ def test_training_leaves_denormal_numbers_as_it_found_them():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 @pytest.mark.parametrize("n_layers", [1, 2])
-def test_a_batched_grid_equals_its_runs_trained_alone(n_layers, device):
+def test_a_batched_grid_equals_its_runs_trained_alone(n_layers, device, monkeypatch):
+    monkeypatch.setattr(stopping, "_LONGEST_WAIT", 10)
     runs = []
     for seed, strength, alpha, n_samples in [(0, 0.05, 0.01, 12), (1, 0.5, 1.0, 10), (2, 0.005, 0.0, 9)]:
         job = make_job("mlp", n_layers, seed=seed, device=device, max_epochs=25, patience=2)

@@ -44,7 +44,7 @@ def choose_linear(draw: Draw, variants: Sequence[Featurize]) -> Callable[[NDArra
         np.random.default_rng(draw.seed),
     )
     held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])]
-    base = torch.cat([targets[~mask].base_logits().expand(mask.sum(), -1) for mask in masks])
+    base = torch.cat([targets[~mask].base_logits().expand(int(mask.sum()), -1) for mask in masks])
     is_unseen = unseen_labels(targets, [(~mask, mask) for mask in masks])
 
     candidates = []
@@ -75,7 +75,7 @@ def choose_linear(draw: Draw, variants: Sequence[Featurize]) -> Callable[[NDArra
 
 
 def _path(train: Any, test: Any, targets: Targets, grid: Sequence[float]) -> Iterator[torch.Tensor]:
-    """The test logits of scikit-learn's `LogisticRegression(C=c)`, for each c in turn.
+    """The test logits of scikit-learn's `LogisticRegression(alpha=1 / c)`, for each c in turn.
 
     The intercepts have a wide prior about the base rates, which keeps that of a label with no example finite.
     """

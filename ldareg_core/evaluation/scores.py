@@ -11,7 +11,7 @@ from ldareg_core.evaluation.intervals import macro_auc
 
 def per_class(truth: NDArray, chosen: NDArray) -> pd.DataFrame:
     """Both arguments have a row per text and a column per class. The result has a row per class."""
-    columns = precision_recall_fscore_support(truth.astype(bool), chosen, zero_division=0)
+    columns = precision_recall_fscore_support(truth.astype(bool), chosen, average=None, zero_division=0)
     table = pd.DataFrame(dict(zip(["precision", "recall", "F1", "texts"], columns, strict=True)))
     return table.astype({"texts": int})
 

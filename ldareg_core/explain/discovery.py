@@ -62,7 +62,7 @@ class Discovery:
         if not (columns := [self.teacher.word_index[word] for word in self.teacher.look_up(words)[0]]):
             return None
         values = self.activations[layer]
-        ranks = sum(np.log1p((values > values[:, [column]]).sum(axis=1)) for column in columns)
+        ranks = np.sum([np.log1p((values > values[:, [column]]).sum(axis=1)) for column in columns], axis=0)
         return int(np.lexsort((-values[:, columns].sum(axis=1), ranks))[0])
 
     def coherence(self, texts: Any) -> dict[int, NDArray]:

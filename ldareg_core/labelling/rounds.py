@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from ldareg_core.labelling.sheets import (
 )
 from ldareg_core.storage import StrPath
 
-Sheet: TypeAlias = StrPath | pd.DataFrame
+type Sheet = StrPath | pd.DataFrame
 _BY_CHANCE = 1e-3
 _TABLE = "the table"
 

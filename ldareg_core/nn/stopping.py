@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MIN_GAIN = 1e-3  # the relative fall in validation loss that renews the patience
 # A deep network can lie at the labels' base rates for hundreds of steps before it starts to learn. The
-# patience waits until the training loss is this far under theirs, or for so many steps.
+# patience waits until the validation loss is this far from theirs, or for so many steps.
 _LEARNING, _LONGEST_WAIT = 0.01, 1000
 
 
@@ -72,8 +72,7 @@ class Stopper:
         self._base = torch.cat(
             [fold.trainer.targets.base_logits().expand(len(fold.targets), -1) for fold in folds]
         )
-        targets = folds[0].trainer.targets
-        self._idle_loss = float(targets.loss(targets.base_logits().expand(len(targets), -1)))
+        self._idle_loss = float(self._held_out.loss(self._base))
         self._history: list[dict[str, float]] = []
         self._lowest = self._bar = np.inf
 
@@ -86,6 +85,7 @@ class Stopper:
             self._folds[0].trainer,
         )
         logits = torch.cat([predict_logits(fold.trainer.network, fold.samples) for fold in self._folds])
+        is_idle = abs(float(self._held_out.loss(logits)) - self._idle_loss) < _LEARNING * self._idle_loss
         calibration = calibrate(logits - base, base, self._held_out) if self._calibrated else Calibration()
         logits = calibration.apply(logits, base)
         loss = float(self._held_out.loss(logits))
@@ -105,7 +105,7 @@ class Stopper:
             self._best.held_out_logits, self._best.calibration = logits, calibration
         if loss < self._bar:
             self._bar, self._last_gain = loss * (1 - _MIN_GAIN), epoch
-        if train_loss > self._idle_loss * (1 - _LEARNING) and epoch * trainer.steps_per_epoch < _LONGEST_WAIT:
+        if is_idle and epoch * trainer.steps_per_epoch < _LONGEST_WAIT:
             self._last_gain = epoch
         return epoch < limits.max_epochs and epoch - self._last_gain < limits.patience
 

@@ -7,8 +7,9 @@ import pickle
 import platform
 from collections.abc import Callable
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import joblib
 from filelock import FileLock
@@ -20,12 +21,10 @@ from ldareg_core.io.datasets import DATASETS, dataset_path
 from ldareg_core.running.fingerprints import code_fingerprint, fingerprint, package_fingerprint
 from ldareg_core.storage import write_atomically
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 LIBRARIES = ("duckdb", "gensim", "numba", "numpy", "scikit-learn", "scipy", "tomotopy", "torch")
 
 
-def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Callable[_P, _R]:
+def cached[**P, R](function: Callable[P, R], *, ignore: tuple[str, ...] = ()) -> Callable[P, R]:
     """Compute once for each value of the arguments, even where several processes ask at the same time."""
     signature = inspect.signature(function)
     # Now, while the files still hold the code that was imported.
@@ -34,7 +33,7 @@ def cached(function: Callable[_P, _R], *, ignore: tuple[str, ...] = ()) -> Calla
         code = fingerprint(function), package_fingerprint()
 
     @functools.wraps(function)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         values = {name: _key_of(value) for name, value in bound.arguments.items() if name not in ignore}
@@ -82,7 +81,7 @@ def _sha256(path: Path, *version: int) -> str:
 
 @functools.cache
 def library_versions() -> dict[str, str]:
-    return {name: metadata.version(name) for name in LIBRARIES}
+    return {name: metadata.version(name) for name in LIBRARIES if name != "gensim" or find_spec(name)}
 
 
 def versions() -> dict[str, Any]:

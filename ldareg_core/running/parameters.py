@@ -66,12 +66,26 @@ def check_names(names: Iterable[str], known: Collection[str]) -> None:
         check_choice("parameter", name, known)
 
 
+def annotated_types(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """From the cells that have run, which IPython keeps as `In`. Python keeps no cell's annotations."""
+    statements: list[ast.stmt] = []
+    for cell in namespace.get("In", []):
+        with contextlib.suppress(SyntaxError):
+            statements += ast.parse(cell).body
+    hints = {
+        ast.unparse(each.target): each.annotation for each in statements if isinstance(each, ast.AnnAssign)
+    }
+    return {
+        name: eval(ast.unparse(hint), dict(namespace)) for name, hint in hints.items() if name in namespace
+    }
+
+
 def typed_parameters(namespace: Mapping[str, Any]) -> Any:
     """A notebook's annotated variables, converted to their annotations.
 
     papermill passes 1e-3 and false as strings, and lets an unknown name through with a warning.
     """
-    types = dict(namespace.get("__annotations__", {}))
+    types = annotated_types(namespace)
     injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
     check_names(assigned_names(injected[-1]) if injected else [], types)
     values = {name: _prepare(namespace[name], annotation) for name, annotation in types.items()}

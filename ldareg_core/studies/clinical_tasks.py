@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from ldareg_core.io.clinical.literature import match_literature
 from ldareg_core.io.clinical.records import Records, load_records, records_path
 from ldareg_core.io.datasets import DATASETS, load_dataset
 from ldareg_core.studies.sources import CORPORA, source_options
@@ -45,7 +46,6 @@ def clinical_literature(name: str, literature: str = "") -> "Literature":
 
 
 def match_named(literature: str, records: Records, **options: Any) -> "Literature":
-    from ldareg_core.io.clinical.literature import match_literature  # it loads gensim
 
     articles = load_dataset(literature)["text"] if literature in DATASETS else literature
     return match_literature(articles, records.features, **options)

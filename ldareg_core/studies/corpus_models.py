@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.decomposition import TruncatedSVD
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from ldareg_core.checks import check_gensim
 from ldareg_core.encoders.choice import ENGLISH
 from ldareg_core.evaluation.baselines import tfidf_vectorizer
 from ldareg_core.evaluation.draws import Draw
@@ -37,6 +38,7 @@ def fit_lsa(corpus: list[str]) -> Pipeline:
 @cached
 def fit_skip_gram(corpus: list[Any]) -> tuple[list[str], NDArray, NDArray]:
     """The words, their vectors and their IDF."""
+    check_gensim("Skip-gram")
     from gensim.models import Word2Vec
 
     sentences = [tokens_of(text, Tokenizer()) for text in corpus]

@@ -60,7 +60,7 @@ def captum_words(classifier: LDARegClassifier, texts: Tokens, sizes: Sequence[in
 
 
 def captum_attributions(
-    classifier: LDARegClassifier, texts: Tokens, classes: Sequence[int]
+    classifier: LDARegClassifier, texts: Tokens, classes: Sequence[int] | np.ndarray
 ) -> list[pd.Series]:
     from captum.attr import IntegratedGradients
 

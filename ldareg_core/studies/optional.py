@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 
+from ldareg_core.checks import check_gensim
 from ldareg_core.encoders.choice import ENGLISH
 from ldareg_core.encoders.encoder import open_encoder
 
@@ -24,9 +25,13 @@ def available(peers: Iterable[str]) -> list[str]:
 def _obstacle(peer: str) -> str | None:
     if peer in _MODULES and find_spec(_MODULES[peer]) is None:
         return f"it is not installed. To add it, run: pip install {_MODULES[peer]}"
-    if peer == "MiniLM":
-        try:
+    try:
+        if peer == "skip-gram":
+            check_gensim("it")
+        if peer == "MiniLM":
             open_encoder(ENGLISH)
-        except OSError:
-            return "its model could not be downloaded."
+    except ModuleNotFoundError as error:
+        return str(error)
+    except OSError:
+        return "its model could not be downloaded."
     return None

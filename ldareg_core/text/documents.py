@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain
 from os import PathLike
 from typing import Any
 
@@ -218,9 +218,8 @@ def read_documents(
     index: dict[str, int] = {}
     ids, lengths, counts, ages = [np.empty(0, np.int32)], [np.zeros(1, np.int64)], [], []
     n_missing, n_tokens, sequences = 0, 0, []
-    items = iter(text_column(data))
-    while chunk := list(islice(items, _CHUNK)):
-        chunk = _without_cells(chunk, tokenizer, known or vocabulary)
+    for items in batched(text_column(data), _CHUNK):
+        chunk = _without_cells(list(items), tokenizer, known or vocabulary)
         missing = list(map(_is_missing, chunk))
         n_missing += sum(missing)
         part = _read_chunk(

@@ -143,6 +143,6 @@ def in_threads(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
 
 def _can_teach(strata: NDArray, units: NDArray) -> bool:
     """True if these rows have two classes, and enough groups for a model to hold some out in turn."""
-    return strata.any(axis=0).sum() > 1 and bool(
+    return int(strata.any(axis=0).sum()) > 1 and bool(
         validation_folds(units, strata, 0.2, np.random.default_rng(0))
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from ldareg_core.regressor import LDARegRegressor
 from ldareg_core.workflow.holding_out import NO_CORPUS
 from ldareg_core.workflow.predicting import NO_KNOWN_WORD
 
-Section: TypeAlias = str | pd.DataFrame
+type Section = str | pd.DataFrame
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,10 +1,10 @@
 """The words under which the literature would speak of a feature, given its description in the records."""
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
-from gensim.parsing.porter import PorterStemmer
-
+from ldareg_core.checks import check_gensim
 from ldareg_core.text.tokenizer import Tokenizer
 
 Phrase = tuple[str, ...]  # words, to be found in any order
@@ -85,12 +85,20 @@ _REWRITES = {
     r"\bhypo-": "hypo",
 }
 _ALTERNATIVES = re.compile(r"\b(?:and/or|and|or)\b", re.IGNORECASE)
-_PORTER, _TOKENIZER = PorterStemmer(), Tokenizer()
+_TOKENIZER = Tokenizer()
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    check_gensim("Matching the literature")
+    from gensim.parsing.porter import PorterStemmer
+
+    return PorterStemmer().stem
 
 
 @lru_cache(2**18)
 def stem(word: str) -> str:
-    return _PORTER.stem(_SAME.get(word, word))
+    return _stemmer()(_SAME.get(word, word))
 
 
 def literal_phrases(description: str) -> list[Phrase]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
+from ldareg_core.checks import check_gensim
 from ldareg_core.topics.model import Topics
 
 
@@ -20,6 +21,7 @@ class Runner(NamedTuple):
 
 
 def with_gensim(teacher: Topics) -> Runner:
+    check_gensim("This comparison")
     from gensim.corpora import Dictionary
     from gensim.matutils import Sparse2Corpus
     from gensim.models import LdaModel

@@ -31,9 +31,8 @@ def measure(chosen: Sequence[Case], methods: Sequence[str] = METHODS, in_full: b
         _fit, [(case, name) for name in methods if name in STUDENTS for case in chosen], name="Students"
     )
     with _one_core():
-        table = pd.DataFrame(
-            _row(*each, in_full) for each in tqdm([*product(chosen, methods)], desc="Timing")
-        )
+        pairs = tqdm([*product(chosen, methods)], desc="Timing")
+        table = pd.DataFrame([_row(case, method, in_full) for case, method in pairs])
     runs = [table[key] for key in ("dataset", "n_topics", "seed")]
     ratios = {"rate": "times_gensim"} | ({"rate from text": "times gensim from text"} if in_full else {})
     for rate, ratio in ratios.items():

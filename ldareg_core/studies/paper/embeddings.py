@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from ldareg_core.checks import check_gensim
 from ldareg_core.nn.fitting import Job
 from ldareg_core.nn.inputs import Bags
 from ldareg_core.nn.sparse import SparseLinear
@@ -110,6 +111,7 @@ def _topic_skip_gram(topics: Topics, size: int) -> NDArray[np.float32]:
 def _gensim(
     model: str, sentences: list[list[str]], vocabulary: Sequence[str], size: int, **options: Any
 ) -> NDArray:
+    check_gensim("Training word embeddings")
     from gensim import models
 
     # One worker, since gensim repeats itself only then.

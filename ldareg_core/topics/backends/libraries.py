@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ldareg_core.checks import check_gensim
 from ldareg_core.topics.backends.chain import Chain
 from ldareg_core.topics.backends.gibbs import ETA, SWEEPS_PER_SAMPLE
 from ldareg_core.topics.importing import tomotopy_counts
@@ -37,6 +38,7 @@ def fit_gensim(
     counts: sparse.csr_array, n_topics: int, n_iter: int, seed: int, report: Callable[[float], None]
 ) -> Chain:
     """Online variational Bayes with a learned α, as the paper's authors ran it."""
+    check_gensim("The paper's topic model")
     from gensim.matutils import Sparse2Corpus
     from gensim.models import LdaModel
 
