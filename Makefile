@@ -1,5 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# Without its bytecode, each process would compile torch's sources anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check-wheel lab bench gpu
 

@@ -32,12 +32,18 @@ def own_table(tmp_path_factory):
     return str(path)
 
 
+@pytest.fixture
+def no_workers(monkeypatch):
+    """A kernel then runs its trials itself. Starting workers takes longer than most smoke profiles do."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 def cells(name):
     return nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4).cells
 
 
 @pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name != "11_clinical"])
-def test_it_runs_with_the_smoke_profile(name, tmp_path):
+def test_it_runs_with_the_smoke_profile(name, tmp_path, no_workers):
     main(
         [
             "run",
@@ -62,7 +68,7 @@ def test_it_runs_with_the_smoke_profile(name, tmp_path):
 
 @needs_archives
 @pytest.mark.parametrize("name", ["03_training_ratios", "10_explorers", "11_clinical"])
-def test_it_runs_on_patient_records_and_reports_no_record(name, tmp_path):
+def test_it_runs_on_patient_records_and_reports_no_record(name, tmp_path, no_workers):
     profiles = [f"{ROOT}/params/{name}.{kind}.yaml" for kind in ("smoke", "clinical")]
     options = [word for path in profiles if Path(path).exists() for word in ("-f", path)]
     options += ["-p", "max_epochs", "2"] * (name != "10_explorers")
@@ -135,7 +141,7 @@ def test_each_profile_fits_its_notebook(path):
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_a_lesson_runs_and_its_solutions_are_right(name, tmp_path):
+def test_a_lesson_runs_and_its_solutions_are_right(name, tmp_path, no_workers):
     lesson = cells(name)
     solutions = re.findall(r"```python\n(.*?)```", lesson[-1].source, flags=re.DOTALL)
     assert solutions
