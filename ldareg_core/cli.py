@@ -17,7 +17,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     # The libraries make a million lasting objects, and searching those for garbage takes a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Not with Triton, which would print pages of warnings about the objects that are left.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"ldareg: {message}", file=sys.stderr)

@@ -14,8 +14,9 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the kernels and commands that the tests start
 # No test waits for the hub or depends on what was once downloaded, but for the one that is given these.
-USERS_ENVIRONMENT = dict(os.environ)
-os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}
+_NO_HUB = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}
+USERS_ENVIRONMENT = dict(os.environ.items() - _NO_HUB.items())  # a parallel worker has inherited those
+os.environ |= _NO_HUB
 
 SUBJECTS = np.array(["sport", "money", "health", "music"], dtype=object)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

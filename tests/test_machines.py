@@ -122,6 +122,13 @@ def test_without_gensim_the_rest_works_and_the_error_says_how_to_get_it(corpus, 
         fit_topics(corpus[:40], 2, backend="gensim", progress=False, n_jobs=1)
 
 
+def test_a_command_ends_in_silence_once_triton_is_loaded(tmp_path):
+    pytest.importorskip("triton")
+    code = "import triton; from ldareg_core.cli import main; main(['init', 'study'])"
+    ended = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True)
+    assert b"leaked" not in ended.stderr
+
+
 def test_a_plain_installation_has_all_that_is_imported():
     def plain(name):
         return re.match(r"[\w-]+", name)[0].lower().replace("_", "-")
