@@ -17,8 +17,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     # The libraries make a million lasting objects, and searching those for garbage takes a second.
     gc.set_threshold(100_000)
-    # Not with Triton, which would print pages of warnings about the objects that are left.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"ldareg: {message}", file=sys.stderr)
@@ -34,6 +33,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         resumes = " The same command resumes from the finished trials." * (arguments.command == "run")
         print(f"\nldareg: interrupted.{resumes}", file=sys.stderr)
         sys.exit(130)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would print pages of warnings about the objects that are left
+        gc.freeze()
 
 
 class _Parser(argparse.ArgumentParser):
