@@ -129,12 +129,16 @@ def speed_against_kl(results: pd.DataFrame) -> Figure:
         )
     for axes, (dataset, rows) in zip(panels.flat, parts, strict=True):
         for n, (method, runs) in enumerate(rows.groupby("method", sort=False)):
-            colour, centre = _FIXED.get(method, "#777777"), (runs["rate"].median(), runs["kl"].mean())
+            is_below = n % 4 == 1  # where it would meet its neighbour's name
+            colour, centre = (
+                _FIXED.get(method, "#777777"),
+                (runs["rate"].median(), runs["kl"].min() if is_below else runs["kl"].max()),
+            )
             axes.scatter(runs["rate"], runs["kl"], color=colour, s=18)
             axes.annotate(
                 method,
                 centre,
-                (0, -14 if n % 2 else 7),
+                (0, -14 if is_below else 7),
                 textcoords="offset points",
                 ha="center",
                 color=colour,
