@@ -37,6 +37,6 @@ def outputs(planted, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_it_gives_what_it_gave(planted, name):
-    # The two-layer LSTM moves by 4e-4 between releases of torch.
-    tolerance = 1e-3 if "lstm" in name else 2e-4
+    # The paper's two-layer LSTM moves by 4e-4 between releases of torch.
+    tolerance = 1e-3 if name.startswith("paper, lstm") else 2e-4
     np.testing.assert_allclose(outputs(planted, name), json.loads(HELD.read_text())[name], atol=tolerance)
