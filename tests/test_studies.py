@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 from ldareg_core import LDARegClassifier
 from ldareg_core.evaluation import linear
 from ldareg_core.evaluation.baselines import tfidf_features, tfidf_vectorizer
+from ldareg_core.nn.inputs import Bags
 from ldareg_core.nn.likelihoods import Softmax, Targets
 from ldareg_core.studies import verdicts
 from ldareg_core.studies.paper import comparison, embeddings, timing, training
@@ -128,6 +129,29 @@ def test_each_embedding_puts_a_topics_words_together(planted, topics, monkeypatc
     centroids = vectors.reshape(4, 100, -1).mean(axis=1)
     nearest = np.linalg.norm(vectors[:, None] - centroids, axis=2).argmin(axis=1)
     assert np.mean(nearest == np.arange(400) // 100) > 0.9
+
+
+def test_an_embedding_learns_from_the_end_of_a_long_document(monkeypatch):
+    opening = [f"w{n % 2000}" for n in range(10_000)]
+    monkeypatch.setattr(Setup, "vocabulary", lambda _: ("last", *opening[:2000]))
+    monkeypatch.setattr(Setup, "documents", lambda _: [opening + ["last", "w1"] * 20])
+    setup = Setup("demo", corpus="demo", corpus_tokens=2, embedding_size=8)
+    once, twice = (embeddings.embedding(setup.but(embedding_epochs=n), "skip-gram")[0] for n in (1, 2))
+    assert not np.allclose(once, twice)
+
+
+@pytest.mark.parametrize("n_rows", [3, 40])
+def test_frozen_vectors_are_averaged_before_the_first_layer(n_rows):
+    rng = np.random.default_rng(0)
+    table, counts = rng.normal(size=(12, 5)), rng.poisson(0.7, (n_rows, 12)).astype(float)
+    counts[1] = 0
+    layer = embeddings._EmbeddedLinear(table, 4)
+    layer.weight.data = torch.tensor(rng.normal(size=(5, 4)), dtype=torch.float32)
+    found = layer(Bags.from_matrix(counts, layer.weight))
+    found.sum().backward()
+    means = counts @ table / counts.sum(axis=1, keepdims=True).clip(min=1)
+    assert_allclose(found.detach(), means @ layer.weight.detach().numpy(), atol=1e-5)
+    assert_allclose(layer.weight.grad, means.T @ np.ones((n_rows, 4)), atol=1e-5)
 
 
 def test_the_interval_is_the_paired_t_interval():

@@ -1,6 +1,7 @@
 """The word embeddings of §7.5.2, trained on the corpus with every word deleted that is not a feature."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ _GENSIM = {
     "fastText skip-gram": ("FastText", 1),
 }
 EMBEDDINGS = (*_GENSIM, "GloVe", "SKG-Topic-Add", "SKG-Topic-Concat")
-_EPOCHS, _GLOVE_EPOCHS, _TOPIC_NEIGHBOURS = 10, 25, 20
+_TOPIC_EPOCHS, _GLOVE_EPOCHS, _TOPIC_NEIGHBOURS = 10, 25, 20
+_LONGEST_SENTENCE = 10_000  # gensim ignores the words after these
 
 
 class FrozenVectors(L2Prior):
@@ -50,16 +52,19 @@ class _EmbeddedLinear(SparseLinear):
 
     def __init__(self, table: NDArray, out_features: int) -> None:
         super().__init__(table.shape[1], out_features)
-        self.register_buffer("table", torch.tensor(np.c_[table, np.ones(len(table))], dtype=torch.float32))
+        self.register_buffer("table", torch.tensor(table, dtype=torch.float32))
 
     def _product(self, bags: Bags) -> Tensor:
-        sums = bags.times(self.table)  # the last column counts the words
-        return sums[:, :-1] / sums[:, -1:].clamp(min=1e-12) @ self.weight
+        lengths = bags.times(self.table.new_ones(len(self.table), 1)).clamp(min=1e-12)
+        words, places = bags.indices.unique(return_inverse=True)
+        if len(words) < len(lengths):  # as in an LSTM's steps, where it is cheaper to project each word once
+            return bags._replace(indices=places).times(self.table[words] @ self.weight) / lengths
+        return bags.times(self.table) / lengths @ self.weight
 
 
 def embedding(setup: Setup, name: str) -> NDArray[np.float32]:
     """A row per feature; zeros for a word that the corpus lacks."""
-    trained = setup.only("corpus", "corpus_tokens", "embedding_size", "window")
+    trained = setup.only("corpus", "corpus_tokens", "embedding_size", "window", "embedding_epochs")
     if not name.startswith("SKG-Topic"):
         return _train(trained, name)
     ordinary, topical = _train(trained, "skip-gram"), _topic_skip_gram(setup.topics(), setup.embedding_size)
@@ -77,9 +82,10 @@ def _train(setup: Setup, name: str) -> NDArray[np.float32]:
         options = {"bucket": 20 * len(vocabulary)} if model == "FastText" else {}
         return _gensim(
             model,
-            sentences,
+            [piece for sentence in sentences for piece in batched(sentence, _LONGEST_SENTENCE)],
             vocabulary,
             setup.embedding_size,
+            epochs=setup.embedding_epochs,
             sg=is_skip_gram,
             window=setup.window,
             **options,
@@ -105,17 +111,19 @@ def _topic_skip_gram(topics: Topics, size: int) -> NDArray[np.float32]:
         nearest = np.argsort(-(profiles @ profile), kind="stable")[: _TOPIC_NEIGHBOURS + 1]
         pairs += [[words[row], words[other]] for other in nearest if other != row]
     shuffled = [pairs[n] for n in np.random.default_rng(0).permutation(len(pairs))]
-    return _gensim("Word2Vec", shuffled, topics.vocabulary, size, sg=1, window=1, sample=0)
+    return _gensim(
+        "Word2Vec", shuffled, topics.vocabulary, size, epochs=_TOPIC_EPOCHS, sg=1, window=1, sample=0
+    )
 
 
 def _gensim(
-    model: str, sentences: list[list[str]], vocabulary: Sequence[str], size: int, **options: Any
+    model: str, sentences: Sequence[Sequence[str]], vocabulary: Sequence[str], size: int, **options: Any
 ) -> NDArray:
     check_gensim("Training word embeddings")
     from gensim import models
 
     # One worker, since gensim repeats itself only then.
     vectors = getattr(models, model)(
-        sentences, vector_size=size, min_count=1, epochs=_EPOCHS, workers=1, seed=0, **options
+        sentences, vector_size=size, min_count=1, workers=1, seed=0, **options
     ).wv
     return np.array([vectors[word] if word in vectors else np.zeros(size) for word in vocabulary], np.float32)

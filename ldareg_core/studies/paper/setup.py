@@ -38,6 +38,7 @@ class Setup:
     topic_seed: int = 0
     embedding_size: int = 100
     window: int = 10
+    embedding_epochs: int = 10  # of gensim's four models
     network: str = "mlp"
     layers: int = 1
     hidden_size: int = 128

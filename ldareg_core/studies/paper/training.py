@@ -41,7 +41,7 @@ def trial(setup: Setup, arm: Arm, ratio: float, seed: int) -> dict[str, Any]:
     if not _needs_corpus(arm.method):
         setup = setup.but(corpus="", corpus_tokens=0, backend=Setup.backend, thin=True, topic_seed=0)
     if not isinstance(arm.method.prior, FrozenVectors):
-        setup = setup.but(embedding_size=0, window=0)
+        setup = setup.but(embedding_size=0, window=0, embedding_epochs=0)
     return _trial(setup, arm, ratio, seed)
 
 
