@@ -209,6 +209,11 @@ def test_results_are_filtered_and_a_sweeps_folder_opens(tmp_path):
     assert "of 12 rows" in shown(explorer)
 
 
+def test_a_setting_that_follows_from_the_axis_is_not_called_pooled():
+    table = pd.DataFrame({"labels": [5, 5, 9, 9], "size": list("ssll"), "auc": [0.5, 0.6, 0.7, 0.8]})
+    assert "of 4 rows." in shown(ResultExplorer(table))
+
+
 def test_an_error_in_a_callback_is_shown_rather_than_swallowed():
     explorer = Sliders(lambda figure, n: figure.subplots().plot(np.ones(n)), n=[-1, 1, 2])
     with pytest.raises(ValueError, match="negative"):

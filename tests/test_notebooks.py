@@ -147,7 +147,7 @@ def test_a_lesson_runs_and_its_solutions_are_right(name, tmp_path, no_workers):
     assert solutions
     nbformat.write(new_notebook(cells=[*lesson, *map(new_code_cell, solutions)]), tmp_path / "lesson.ipynb")
     main(["run", str(tmp_path / "lesson.ipynb"), "--output", str(tmp_path)])
-    assert "<details>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<summary>Solution" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_index_links_every_notebook_and_nothing_else():

@@ -65,7 +65,8 @@ class ResultExplorer(Explorer):
         rows = selected[np.isfinite(selected[y].astype(float))].dropna(subset=keys)
         if rows.empty:
             return markup.note("No row matches these filters.")
-        pooled = [str(name) for name in self.filters if name not in keys and rows[name].nunique() > 1]
+        points = rows.groupby([rows[key].to_numpy() for key in keys], sort=False)
+        pooled = [str(name) for name in self.filters if points[name].nunique().max() > 1]
         summary = f"Mean ± standard deviation of {len(rows):,} rows"
         summary += f", pooled over {', '.join(pooled)}." if pooled else "."
         if n_dropped := len(selected) - len(rows):

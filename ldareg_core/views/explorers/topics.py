@@ -77,7 +77,7 @@ class TopicExplorer(Explorer):
         return (
             markup.note(self._notice) * bool(self._notice)
             + markup.lead(markup.escape(markup.topic(titles, topic)))
-            + markup.columns(words, self._findings(titles) + place)
+            + markup.columns(words, self._findings(titles) + place * (len(family) > 1))
             + (markup.heading("Typical texts") + markup.quotes(examples)) * bool(examples)
         )
 
