@@ -125,8 +125,11 @@ class Session:
         known = {label_key(str(label)): label for label in self.coach.classes}
         if (key := label_key(typed)) in known:
             return known[key]
-        if ";" in typed:
-            raise ValueError("A label cannot hold a semicolon.")
+        # In the saved answers, these would read as several labels.
+        if ";" in typed or "|" in typed:
+            raise ValueError("A label cannot hold a semicolon or a |. Type one label at a time.")
+        if part := next((each for each in map(tidy, typed.split(",")) if label_key(each) in known), None):
+            raise ValueError(f"{part!r} is a label already. Type one at a time, or leave out the comma.")
         if self.several and key == NONE:
             raise ValueError("If no label applies, tick none and go on.")
         return recognised(tidy(typed), self.coach.classes, "the box")
