@@ -8,6 +8,7 @@ from scipy import stats
 
 HOLDS, EQUAL, FAILS, UNCLEAR = "holds", "equal", "does not hold", "inconclusive"
 AUC_MARGIN = 0.5  # points. Another draw of Sentence Polarity's test set would move an AUC by more.
+NPMI_MARGIN = 0.03  # a sixth of what LDA's topics gain over random words on 20 Newsgroups
 _MOST_SEEDS = 10_000
 
 
