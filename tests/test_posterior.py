@@ -223,7 +223,33 @@ def test_classes_of_one_example_make_neither_the_model_nor_its_score_look_good(p
     assert outcome.validation.scores()["AUC"].between(0.3, 0.7).all()
 
 
-def test_a_plain_table_far_from_zero_is_solved():
-    table = np.random.default_rng(0).normal(size=(200, 5)) + 2000
-    model = LDARegClassifier(terms=(), weighting="counts").fit(table, table[:, 0] > 2000)
-    assert model.score(table, table[:, 0] > 2000) > 0.9
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("offset", [0, 100, 2000, 100_000])
+def test_a_plain_table_is_solved_wherever_it_lies_and_however_it_is_split(offset):
+    table = np.random.default_rng(0).normal(size=(200, 5)) + offset
+    for seed in range(12):
+        model = LDARegClassifier(terms=(), weighting="counts", random_state=seed)
+        assert model.fit(table, table[:, 0] > offset).score(table, table[:, 0] > offset) > 0.95
+
+
+@pytest.mark.parametrize("scale", [2, 8])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(("n_samples", "n_distinct"), [(200, 15), (200, 200), (1400, 15), (1400, 1400)])
+def test_single_precision_suffices_for_repeated_texts_and_few_words(n_samples, n_distinct, n_classes, scale):
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((n_distinct, 40), density=0.1, format="csr", dtype="f4", rng=rng)
+    words = words[np.arange(n_samples) % n_distinct]
+    values = torch.eye(n_classes)[(words @ rng.normal(size=(40, n_classes))).argmax(axis=1)]
+    targets = Targets(values, torch.ones(n_samples, 1), Softmax())
+    folds = np.array_split(rng.permutation(n_samples), 5)
+    splits = [(np.setdiff1d(np.arange(n_samples), fold), fold) for fold in folds]
+
+    def lifts(like):
+        design = designs.Dual({"words": words.astype(like.numpy().dtype)}, {"words": scale}, 0.2, like)
+        given = design, targets.to(like), targets.base_logits().to(like)
+        mode = newton.find_mode(*given)
+        weights, intercept = design.unscaled(mode.weights)
+        return words @ weights["words"] + intercept, newton.held_out_modes(*given, mode, splits)[1].numpy()
+
+    for single, double in zip(lifts(LIKE.float()), lifts(LIKE), strict=True):
+        assert np.linalg.norm(single - double) < 0.03 * np.linalg.norm(double)

@@ -20,6 +20,7 @@ Blocks = Mapping[str, Any]  # dense or sparse matrices
 NAMES = "names"
 MAX_DUAL = 1500  # samples; the kernel grows with their square
 INTERCEPT_SCALE, _FREER = 3.0, 100  # the first is in logits, and so is wide
+_ROUNDINGS = 4  # more would begin to change a model whose prior is very weak
 _COMMON = 1 / 16  # of the rows; a column that fills more is multiplied sooner as a dense one
 
 
@@ -62,7 +63,9 @@ class Dual(Design):
         # of the centring, which shifts held-out samples as it shifts no new one.
         self._intercept_variance = max(INTERCEPT_SCALE**2, _FREER * float(kernel.trace()) / len(kernel) ** 2)
         hessian = kernel.to(like).add_(self._intercept_variance).mul_(curvature)
-        hessian.diagonal().add_(1)
+        # Repeated texts, or fewer inputs than samples, leave directions in which K is zero but for rounding.
+        # Conjugate gradients would let α grow there unseen, so K's diagonal is raised above that rounding.
+        hessian.diagonal().add_(1 + _ROUNDINGS * torch.finfo(like.dtype).eps * hessian.trace())
         self.inverse, self.size = torch.cholesky_inverse(torch.linalg.cholesky(hessian)), len(kernel)
 
     def gradient(self, of_lifts: Tensor) -> Tensor:
@@ -183,11 +186,15 @@ def centred_kernel(*blocks: Any) -> NDArray:
 
 
 def _sparse_and_dense(blocks: list[Any]) -> tuple[sparse.csr_array, NDArray]:
-    """The sparse blocks side by side, and the dense ones, centred."""
+    """The sparse blocks side by side, and the dense ones. The dense ones and full columns are centred."""
     nothing = np.empty((blocks[0].shape[0], 0), np.float32)
     words = sparse.hstack([sparse.csr_array(nothing), *filter(sparse.issparse, blocks)], format="csr")
     dense = np.hstack([nothing, *(each for each in blocks if not sparse.issparse(each))])
     dense -= dense.mean(axis=0)
+    # Only a column that every row fills can lie so far from zero that its mean would drown its spread.
+    is_full = np.bincount(words.indices, minlength=words.shape[1]) == len(dense)
+    if is_full.any():
+        words.data = words.data - np.where(is_full, words.mean(axis=0), 0)[words.indices]
     return words, dense
 
 
