@@ -75,13 +75,13 @@ def test_a_random_row_shows_no_guess(data, topics, tmp_path):
     assert "%" not in explorer.buttons[0].description
 
 
-@pytest.mark.parametrize("typed", ["a|b", "a|c", "A, b", "c,a"])
+@pytest.mark.parametrize("typed", ["a|b", "a|c", "A, b", "c,a", "c, d"])
 def test_a_typed_label_that_would_read_as_several_is_refused(data, topics, tmp_path, typed):
     explorer = LabellingExplorer(data[0], tmp_path / "a.csv", topics=topics, labels=["a", "b"])
     explorer.other.value = typed
     assert "at a time" in explorer.problem.value
-    explorer.other.value = "law, order"
-    assert list(explorer.session.labels.values()) == ["law, order"]
+    explorer.other.value = "law and order"
+    assert list(explorer.session.labels.values()) == ["law and order"]
 
 
 def test_several_labels_are_ticked(data, topics, tmp_path):

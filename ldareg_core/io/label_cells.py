@@ -12,6 +12,7 @@ from ldareg_core.io.printed import NONE_APPLY, check_flat, unprint
 from ldareg_core.io.ticks import tick_marks
 
 MAX_CLASSES = 2000
+SEPARATORS = ";|,"  # that may stand between the labels of one cell
 MISSING = ("na", "n/a", "nan", "null", "#n/a", "\\n")
 
 Cells = Sequence[Sequence[str]]
@@ -149,7 +150,7 @@ def _spellings(counts: Counter[str], column: str) -> dict[str, str]:
 
 def _label_separator(cells: Iterable[str]) -> str:
     labels = {normalize(cell) for cell in cells} - {""}
-    for separator in ";|,":
+    for separator in SEPARATORS:
         combined = {
             label: {part.strip() for part in label.split(separator)} - {""}
             for label in labels

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ldareg_core.io.formats import tidy
-from ldareg_core.io.label_cells import label_key
+from ldareg_core.io.label_cells import SEPARATORS, label_key
 from ldareg_core.labelling.coach import Coach
 from ldareg_core.labelling.curves import advice
 from ldareg_core.labelling.journal import Journal
@@ -125,11 +125,8 @@ class Session:
         known = {label_key(str(label)): label for label in self.coach.classes}
         if (key := label_key(typed)) in known:
             return known[key]
-        # In the saved answers, these would read as several labels.
-        if ";" in typed or "|" in typed:
-            raise ValueError("A label cannot hold a semicolon or a |. Type one label at a time.")
-        if part := next((each for each in map(tidy, typed.split(",")) if label_key(each) in known), None):
-            raise ValueError(f"{part!r} is a label already. Type one at a time, or leave out the comma.")
+        if set(typed) & set(SEPARATORS):  # in the saved answers, it could read as several labels
+            raise ValueError("A new label cannot hold a comma, a semicolon or a |. Type one label at a time.")
         if self.several and key == NONE:
             raise ValueError("If no label applies, tick none and go on.")
         return recognised(tidy(typed), self.coach.classes, "the box")
