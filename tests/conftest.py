@@ -1,4 +1,5 @@
 import os
+import random
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,21 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 needs_archives = pytest.mark.skipif(
     not os.environ.get("LDAREG_DATA"), reason="set LDAREG_DATA to the folder of data archives"
 )
+
+
+def _fix_chance():
+    """So that a test which gives no seed still repeats. Set TEST_SEED to try it with other draws."""
+    seed = int(os.environ.get("TEST_SEED", "0"))
+    np.random.bit_generator.randbits = random.Random(seed).getrandbits  # where `default_rng()` gets its seed
+    torch.manual_seed(seed)
+
+
+def pytest_fixture_setup():
+    _fix_chance()
+
+
+def pytest_runtest_call():
+    _fix_chance()
 
 
 @pytest.fixture(scope="session", autouse=True)
