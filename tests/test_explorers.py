@@ -214,6 +214,11 @@ def test_a_setting_that_follows_from_the_axis_is_not_called_pooled():
     assert "of 4 rows." in shown(ResultExplorer(table))
 
 
+def test_a_studys_label_count_has_one_filter():
+    table = pd.DataFrame({"labels": ["5", "all"], "n_labels": [5, 9], "auc": [0.51234, 0.61234]})
+    assert list(ResultExplorer(table).filters) == ["labels"]
+
+
 def test_an_error_in_a_callback_is_shown_rather_than_swallowed():
     explorer = Sliders(lambda figure, n: figure.subplots().plot(np.ones(n)), n=[-1, 1, 2])
     with pytest.raises(ValueError, match="negative"):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -128,8 +129,11 @@ def speed_against_kl(results: pd.DataFrame) -> Figure:
             squeeze=False,
         )
     for axes, (dataset, rows) in zip(panels.flat, parts, strict=True):
-        for n, (method, runs) in enumerate(rows.groupby("method", sort=False)):
-            is_below = n % 4 == 1  # where it would meet its neighbour's name
+        places = rows.assign(rate=np.log(rows["rate"])).groupby("method")[["rate", "kl"]].median()
+        places /= (places.max() - places.min()).clip(lower=1e-9)
+        for method, runs in rows.groupby("method", sort=False):
+            across, up = (places - places.loc[method]).to_numpy().T
+            is_below = ((abs(across) < 0.2) & (up > 0) & (up < 0.15)).any()  # a neighbour is just above it
             colour, centre = (
                 _FIXED.get(method, "#777777"),
                 (runs["rate"].median(), runs["kl"].min() if is_below else runs["kl"].max()),

@@ -25,6 +25,8 @@ class ResultExplorer(Explorer):
         measures = measures_of(table)
         others = [name for name in table if name not in ("run", "seed", SPREAD, *measures[:1])]
         settings = [name for name in others if is_setting(table[name])]
+        # A study's `n_labels` only spells out its `labels`, which may be "all".
+        settings = [name for name in settings if name != "n_labels" or "labels" not in settings]
         names = [name for name in others if name not in measures and table[name].nunique() > 1]
         hue = "method" if "method" in settings else _NOTHING
         usual = [name for name in _USUAL_AXES if name in others and table[name].nunique() > 1]
