@@ -197,6 +197,8 @@ def test_notebook_15_fits_takes_answers_outlives_its_kernel_and_refits(lab, plan
 
     run()
     expect(panel).to_contain_text("predictions.csv has all 120 rows", timeout=120_000)
+    bars = panel.locator(".jp-OutputArea-output", has_text="Fitting topics: 100%")
+    expect(bars.first).to_have_attribute("data-mime-type", "application/vnd.jupyter.stdout")  # stderr is red
     explorer = panel.locator(".jp-OutputArea-output > .widget-vbox").first
     for n_labels in range(31, 37):
         row = int(re.search(r"Row (\d+)", explorer.inner_text())[1])

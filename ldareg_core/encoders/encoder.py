@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
-from tqdm import tqdm
 
 from ldareg_core.encoders.store import Store
 from ldareg_core.nn.devices import plain_torch, resolve_device
+from ldareg_core.progress import progress_bar
 from ldareg_core.threads import follow_load
 
 MAX_PIECES = 32  # of one text, each as long as the encoder can read
@@ -52,7 +52,7 @@ class Encoder:
             store = Store(self._identity) if remember else None
             found = store.read(dict.fromkeys(texts)) if store else {}
             missing = [text for text in dict.fromkeys(texts) if text not in found]
-            with tqdm(total=len(missing), desc="Encoding", unit=" texts", delay=1) as progress:
+            with progress_bar(total=len(missing), desc="Encoding", unit=" texts", delay=1) as progress:
                 for first in range(0, len(missing), _TEXTS_AT_A_TIME):
                     part = missing[first : first + _TEXTS_AT_A_TIME]
                     found |= (new := dict(zip(part, self._encode(part, progress), strict=True)))

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from tqdm import tqdm
 
 from ldareg_core.encoders.encoder import Encoder, open_encoder
 from ldareg_core.encoders.lesson import Lesson
 from ldareg_core.nn.devices import plain_torch, without_denormals
 from ldareg_core.nn.likelihoods import Targets
+from ldareg_core.progress import progress_bar
 from ldareg_core.storage import Arrays, nest, unnest
 from ldareg_core.threads import follow_load
 
@@ -84,7 +84,7 @@ def tune(lesson: Lesson, targets: Targets, teacher_logits: NDArray, seed: int) -
     )
     batches = _batches([encoder.pieces(text) for text in lesson.texts[: len(targets)]], seed)
     with torch.enable_grad(), without_denormals():
-        for _, (rows, pieces) in zip(tqdm(range(n_steps), "Tuning", delay=1), batches, strict=False):
+        for _, (rows, pieces) in zip(progress_bar(range(n_steps), "Tuning", delay=1), batches, strict=False):
             follow_load()
             optimizer.zero_grad()
             targets[rows].to(like).loss((encoder.forward(pieces) - middle) @ weight + bias).backward()

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from ldareg_core.checks import check_integer
 from ldareg_core.io.outputs import OutputFolder
+from ldareg_core.progress import progress_bar
 from ldareg_core.running.execution import FAILED, RECORD, REPORT, Job, Outcome
 from ldareg_core.running.parameters import assigned_names, check_names, expand_grid
 from ldareg_core.running.scheduling import run_alone, run_locally, run_on_dask
@@ -54,7 +55,7 @@ def run_sweep(
     errors = {}
     outcomes = run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, n_jobs)
     with closing(outcomes):  # stops the kernels, wherever a Ctrl-C lands
-        for position, outcome in tqdm(outcomes, total=len(jobs), desc="Runs"):
+        for position, outcome in progress_bar(outcomes, total=len(jobs), desc="Runs"):
             _store(outcome, folders[position])
             if outcome.error:
                 errors[position] = outcome.error

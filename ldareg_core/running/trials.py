@@ -5,10 +5,9 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from ldareg_core.cache_folder import cache_folder
 from ldareg_core.nn.devices import resolve_device
+from ldareg_core.progress import progress_bar
 from ldareg_core.topics.parallel import in_processes
 
 
@@ -27,7 +26,7 @@ def run_trials(
     n_jobs = n_jobs if resolve_device(device).type == "cpu" else 1
     cache_folder()  # settled before the workers start
     attempts = in_processes(_attempt, [(trial, each, Path.cwd()) for each in arguments], n_jobs)
-    results = list(tqdm(attempts, total=len(arguments), desc=name))
+    results = list(progress_bar(attempts, total=len(arguments), desc=name))
     if errors := [result for result in results if isinstance(result, Exception)]:
         raise RuntimeError(
             f"{len(errors)} of {len(results)} trials failed. The first: {errors[0]}"

@@ -5,10 +5,10 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from ldareg_core.evaluation.draws import Draw, Task
 from ldareg_core.nn.devices import resolve_device
+from ldareg_core.progress import progress_bar
 from ldareg_core.running.cache import cached
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.corpus_models import trial_topics
@@ -54,7 +54,7 @@ def compare_on_topics(
 ) -> pd.DataFrame:
     """The same trials in this process, on topics that are at hand, for a quick look."""
     rows = []
-    for method, n_labels, seed in tqdm(
+    for method, n_labels, seed in progress_bar(
         list(product(as_methods(methods), label_counts, seeds)), desc="Trials"
     ):
         draw = task.draw(n_labels, seed)

@@ -11,7 +11,8 @@ from typing import Any
 import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
+
+from ldareg_core.progress import progress_bar
 
 # A job takes a function to which it reports the share of its work that is done.
 Job = Callable[[Callable[[float], None]], Any]
@@ -39,7 +40,7 @@ def run_jobs(
     finished = threading.Event()
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        tqdm(
+        progress_bar(
             total=100,
             desc=title,
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}",

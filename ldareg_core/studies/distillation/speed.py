@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from ldareg_core.distill.estimator import mean_kl
+from ldareg_core.progress import progress_bar
 from ldareg_core.running.trials import run_trials
 from ldareg_core.studies.distillation.fidelity import STUDENTS, Case
 from ldareg_core.studies.distillation.libraries import LIBRARIES, Runner
@@ -31,7 +31,7 @@ def measure(chosen: Sequence[Case], methods: Sequence[str] = METHODS, in_full: b
         _fit, [(case, name) for name in methods if name in STUDENTS for case in chosen], name="Students"
     )
     with _one_core():
-        pairs = tqdm([*product(chosen, methods)], desc="Timing")
+        pairs = progress_bar([*product(chosen, methods)], desc="Timing")
         table = pd.DataFrame([_row(case, method, in_full) for case, method in pairs])
     runs = [table[key] for key in ("dataset", "n_topics", "seed")]
     ratios = {"rate": "times_gensim"} | ({"rate from text": "times gensim from text"} if in_full else {})
