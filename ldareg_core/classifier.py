@@ -17,6 +17,7 @@ from ldareg_core.nn.likelihoods import Likelihood, likelihood_for
 from ldareg_core.storage import Arrays
 from ldareg_core.supervised import LDARegEstimator
 from ldareg_core.text.labels import Labels
+from ldareg_core.text.splits import duplicate_ids, one_copy
 from ldareg_core.text.tokenizer import TokenizerLike
 from ldareg_core.trained import Trained
 
@@ -149,7 +150,9 @@ class LDARegClassifier(ClassifierMixin, LDARegEstimator):
     def _completed(self, trained: Trained, job: Job) -> Trained:
         if not trained.labels.is_multilabel:
             return trained
-        thresholds = matched_thresholds(job.data[1].values.numpy(), trained.fitted.held_out_logits)
+        samples, targets = job.data
+        distinct = targets.values.numpy()[one_copy(duplicate_ids(samples.totals()))]  # as were held out
+        thresholds = matched_thresholds(distinct, trained.fitted.held_out_logits)
         return replace(trained, thresholds=thresholds)
 
     def _adopt(self, trained: Trained) -> Self:

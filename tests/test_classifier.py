@@ -214,7 +214,7 @@ def test_no_group_or_duplicate_is_both_trained_on_and_scored(topics, train, monk
     texts = train[0] + [train[0][row].upper() + "." for row in originals[60:]]
     groups = np.array([f"patient {row // group_size}" for row in range(80)])
     make(topics, max_epochs=1).fit(texts, train[1][originals], groups=groups)
-    assert sum(len(scored) for _, scored in seen) == (80 if group_size == 2 else 40)
+    assert sum(len(scored) for _, scored in seen) == (60 if group_size == 2 else 40)  # one copy of each
     for trained, scored in seen:
         assert not set(groups[trained]) & set(groups[scored])
         assert not set(originals[trained]) & set(originals[scored])

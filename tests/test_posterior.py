@@ -8,7 +8,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 
 from ldareg_core import LDARegClassifier, LDARegRegressor, Topics
 from ldareg_core.nn import design as designs
@@ -230,6 +232,18 @@ def test_a_plain_table_is_solved_wherever_it_lies_and_however_it_is_split(offset
     for seed in range(12):
         model = LDARegClassifier(terms=(), weighting="counts", random_state=seed)
         assert model.fit(table, table[:, 0] > offset).score(table, table[:, 0] > offset) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_stock_answer_that_goes_against_its_words_is_learned_and_spoils_no_other(planted, topics, seed):
+    (texts, labels), (new, truth) = planted.sample(100, seed=2), planted.sample(200, seed=3)
+    plain = LDARegClassifier(topics, random_state=seed).fit(texts, labels < 2)
+    stock = "w300 w301 w302"
+    model = clone(plain).fit(texts + [stock] * 60, [*(labels < 2), *[True] * 60])
+    assert model.predict_proba([stock])[0, 1] > 0.9
+    assert (
+        log_loss(truth < 2, model.predict_proba(new)) < log_loss(truth < 2, plain.predict_proba(new)) + 0.15
+    )
 
 
 @pytest.mark.parametrize("scale", [2, 8])

@@ -60,7 +60,8 @@ def test_a_ratio_includes_its_validation_data_and_keeps_the_test_set():
     for ratio, n_labels in [(0.4, 150), (0.8, 300)]:
         classifier, draw = training.prepare(SMALL, training.Arm("L2"), ratio, 0)
         [(trained, scored), *_] = classifier.plan(draw.texts, draw.labels).job.splits
-        assert len(trained) + len(scored) == n_labels
+        assert len(draw.rows) == n_labels
+        assert len(trained) == pytest.approx(n_labels * 4 / 5, abs=6)
         assert len(scored) == pytest.approx(n_labels / 5, abs=6)  # duplicates move together
         assert np.array_equal(draw.task.test, SMALL.task().test)
 

@@ -14,8 +14,10 @@ from ldareg_core.nn.design import design_for
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.likelihoods import Targets, likelihood_for
 from ldareg_core.nn.newton import find_mode
+from ldareg_core.text.documents import read_documents
 from ldareg_core.text.measurements import Measurements
-from ldareg_core.text.splits import validation_folds
+from ldareg_core.text.splits import duplicate_ids, one_copy, validation_folds, validation_splits
+from ldareg_core.text.tokenizer import Tokenizer
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
 _FEW_TARGETS = 10_000  # up to here the time goes to overhead, so all values of C are solved at once
@@ -37,20 +39,17 @@ def choose_linear(draw: Draw, variants: Sequence[Featurize]) -> Callable[[NDArra
     targets = Targets(
         values, torch.ones(len(values), 1, dtype=torch.float64), likelihood_for(coding.is_softmax)
     )
-    masks = validation_folds(
-        np.arange(len(values)) if draw.groups is None else draw.groups,
-        indicator,
-        0.2,
-        np.random.default_rng(draw.seed),
-    )
-    held_out = targets[np.concatenate([np.flatnonzero(mask) for mask in masks])]
-    base = torch.cat([targets[~mask].base_logits().expand(int(mask.sum()), -1) for mask in masks])
-    is_unseen = unseen_labels(targets, [(~mask, mask) for mask in masks])
+    duplicates = duplicate_ids(read_documents(draw.texts, Tokenizer()).matrix())
+    splits = validation_splits(duplicates, draw.groups, indicator, 0.2, np.random.default_rng(draw.seed))
+    held_out = targets[np.concatenate([scored for _, scored in splits])]
+    base = torch.cat([targets[trained].base_logits().expand(len(scored), -1) for trained, scored in splits])
+    is_unseen = unseen_labels(targets, splits)
 
     candidates = []
     for featurize in variants:
         paths = [
-            _path(*featurize(draw.rows[~mask], draw.rows[mask]), targets[~mask], C_GRID) for mask in masks
+            _path(*featurize(draw.rows[trained], draw.rows[scored]), targets[trained], C_GRID)
+            for trained, scored in splits
         ]
         losses: list[float] = []
         for c, parts in zip(C_GRID, zip(*paths, strict=True), strict=True):
@@ -63,7 +62,9 @@ def choose_linear(draw: Draw, variants: Sequence[Featurize]) -> Callable[[NDArra
                 break  # two steps past the best
     _, featurize, c, calibration, held_out_logits = min(candidates, key=lambda candidate: candidate[0])
 
-    thresholds = matched_thresholds(indicator, held_out_logits) if coding.is_multilabel else None
+    thresholds = (
+        matched_thresholds(indicator[one_copy(duplicates)], held_out_logits) if coding.is_multilabel else None
+    )
 
     @plain_torch()
     def predict(some: NDArray, test: NDArray) -> Prediction:

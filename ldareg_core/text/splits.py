@@ -24,6 +24,13 @@ def duplicate_ids(matrix: sparse.csr_array) -> NDArray[np.int64]:
     return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
 
 
+def one_copy(duplicates: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Marks one row of each id. It is not always the first, since a table may be sorted by its labels."""
+    order, is_marked = np.random.default_rng(0).permutation(len(duplicates)), np.zeros(len(duplicates), bool)
+    is_marked[order[np.unique(duplicates[order], return_index=True)[1]]] = True
+    return is_marked
+
+
 def validation_splits(
     duplicates: NDArray[np.integer],
     groups: Any,
@@ -32,7 +39,11 @@ def validation_splits(
     rng: np.random.Generator,
     every_fold: bool = False,
 ) -> list[tuple[NDArray, NDArray]]:
-    """Rows to train on and rows to score. No scored row has a duplicate or its group in training."""
+    """Rows to train on and rows to score. No scored row has a duplicate or its group in training.
+
+    Unless `every_fold` is wanted for a report, they serve to tune a model, and score one copy of each text.
+    A stock answer that is held out would otherwise count as hundreds of mistakes.
+    """
     units, is_scored = duplicates, np.ones(len(duplicates), dtype=bool)
     if groups is not None:
         codes = pd.factorize(np.asarray(groups, dtype=object))[0]
@@ -48,7 +59,11 @@ def validation_splits(
         if np.bincount(units).max() > fraction * n_samples:
             # Stock phrases chain many groups into one. Split by group, and do not score what groups share.
             units, is_scored = codes, np.diff(links.indptr)[duplicates] == 1
-    masks = (_deal if every_fold else validation_folds)(units, indicator, fraction, rng)
+    if every_fold:
+        masks = _deal(units, indicator, fraction, rng)
+    else:
+        is_scored &= one_copy(duplicates)
+        masks = validation_folds(units, indicator, fraction, rng, is_scored)
     return [
         (np.flatnonzero(~mask), np.flatnonzero(mask & is_scored))
         for mask in masks
@@ -57,7 +72,11 @@ def validation_splits(
 
 
 def validation_folds(
-    units: NDArray[np.integer], indicator: NDArray, fraction: float, rng: np.random.Generator
+    units: NDArray[np.integer],
+    indicator: NDArray,
+    fraction: float,
+    rng: np.random.Generator,
+    is_scored: NDArray | bool = True,
 ) -> list[NDArray[np.bool_]]:
     """Disjoint masks, each over about `fraction` of the samples, stratified by each sample's rarest label.
 
@@ -67,9 +86,8 @@ def validation_folds(
     usable = [mask for mask in masks if 0 < mask.mean() <= max(0.5, 1.25 * fraction) and not mask.all()]
     # First the folds that leave every label something to be learned from, and that are of the right size.
     usable.sort(key=lambda mask: (-indicator[~mask].any(axis=0).sum(), abs(mask.mean() - fraction) // 0.05))
-    return usable[: 1 + np.searchsorted(np.cumsum([mask.sum() for mask in usable]), _ENOUGH_HELD_OUT)][
-        :_MAX_FOLDS
-    ]
+    n_scored = np.cumsum([(mask & is_scored).sum() for mask in usable])
+    return usable[: 1 + np.searchsorted(n_scored, _ENOUGH_HELD_OUT)][:_MAX_FOLDS]
 
 
 def _deal(
