@@ -309,7 +309,7 @@ def test_duplicates_and_groups_stay_in_one_fold(planted, topics, monkeypatch):
         Refitter, "predict", lambda self, some, *a: splits.extend(some) or predict(self, some, *a)
     )
     outcome = fit_table(table, topics, n_folds=3, hidden_size=4, max_epochs=2)
-    assert sorted(outcome.validation.rows) == list(range(95))
+    assert sorted(outcome.validation.rows % 90) == list(range(90))  # one copy of each
     assert len(splits) >= 6
     for trained, scored in splits:
         for column in (table["text"].str.lower(), table["group"].str.lower()):

@@ -267,3 +267,24 @@ def test_single_precision_suffices_for_repeated_texts_and_few_words(n_samples, n
 
     for single, double in zip(lifts(LIKE.float()), lifts(LIKE), strict=True):
         assert np.linalg.norm(single - double) < 0.03 * np.linalg.norm(double)
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_a_stock_answer_counts_once_in_the_scores_and_among_the_mislabels(planted, topics, numeric):
+    texts, labels = planted.sample(100, seed=2, purity=1)
+    stock = ["w300 w301 w302", "W300 w301 w302."] * 30
+    table = pd.DataFrame({"text": texts + stock, "label": np.r_[labels < 2, [True] * 60] * 1.0})
+    outcome = fit_table(table, topics, encoder=None, numeric=numeric, random_sample=True)
+    assert len(outcome.validation.rows) == 101
+    assert "Repeats of a text, which the scores count once: 59." in outcome.notes["scores"]
+    assert outcome.validation.scores().iloc[0, 0] > 0.85
+    assert outcome.mislabels["text"].isin(stock).sum() <= 1
+
+
+def test_a_few_texts_many_times_over_are_learned_but_not_scored(planted, topics):
+    texts, labels = planted.sample(12, seed=2)
+    outcome = fit_table(pd.DataFrame({"text": texts * 10, "label": [*labels] * 10}), topics, encoder=None)
+    assert outcome.classifier.score(texts, labels) == 1
+    assert outcome.notes["scores"] == [
+        "Not cross-validated: that takes 20 different texts, and there are 12."
+    ]

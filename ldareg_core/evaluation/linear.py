@@ -14,10 +14,8 @@ from ldareg_core.nn.design import design_for
 from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.likelihoods import Targets, likelihood_for
 from ldareg_core.nn.newton import find_mode
-from ldareg_core.text.documents import read_documents
 from ldareg_core.text.measurements import Measurements
-from ldareg_core.text.splits import duplicate_ids, one_copy, validation_folds, validation_splits
-from ldareg_core.text.tokenizer import Tokenizer
+from ldareg_core.text.splits import duplicates_of, one_copy, validation_folds, validation_splits
 
 C_GRID = (0.3, 1, 3, 10, 30, 100, 1000)
 _FEW_TARGETS = 10_000  # up to here the time goes to overhead, so all values of C are solved at once
@@ -39,7 +37,7 @@ def choose_linear(draw: Draw, variants: Sequence[Featurize]) -> Callable[[NDArra
     targets = Targets(
         values, torch.ones(len(values), 1, dtype=torch.float64), likelihood_for(coding.is_softmax)
     )
-    duplicates = duplicate_ids(read_documents(draw.texts, Tokenizer()).matrix())
+    duplicates = duplicates_of(draw.texts)
     splits = validation_splits(duplicates, draw.groups, indicator, 0.2, np.random.default_rng(draw.seed))
     held_out = targets[np.concatenate([scored for _, scored in splits])]
     base = torch.cat([targets[trained].base_logits().expand(len(scored), -1) for trained, scored in splits])

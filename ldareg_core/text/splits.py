@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ldareg_core.text.documents import read_documents
+from ldareg_core.text.tokenizer import Tokenizer
+
 _ENOUGH_HELD_OUT = 500
 _MAX_FOLDS = 5
 
@@ -22,6 +25,11 @@ def duplicate_ids(matrix: sparse.csr_array) -> NDArray[np.int64]:
         for row, (a, b) in enumerate(pairwise(bounds))
     )
     return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
+
+
+def duplicates_of(texts: Any) -> NDArray[np.int64]:
+    """One id per text, shared by those with the same words."""
+    return duplicate_ids(read_documents(texts, Tokenizer()).matrix())
 
 
 def one_copy(duplicates: NDArray[np.integer]) -> NDArray[np.bool_]:

@@ -16,11 +16,9 @@ from ldareg_core.nn.devices import plain_torch
 from ldareg_core.nn.fitting import Split
 from ldareg_core.nn.stopping import Omission, Refit
 from ldareg_core.supervised import LDARegEstimator
-from ldareg_core.text.documents import read_documents
 from ldareg_core.text.labels import Labels
 from ldareg_core.text.measurements import Measurements
-from ldareg_core.text.splits import duplicate_ids, validation_folds, validation_splits
-from ldareg_core.text.tokenizer import Tokenizer
+from ldareg_core.text.splits import duplicates_of, validation_folds, validation_splits
 from ldareg_core.topics.parallel import run_jobs
 
 MIN_LABELS = 20
@@ -120,7 +118,7 @@ def expected(coding: Labels, outputs: NDArray) -> NDArray:
 
 def make_folds(data: Labelled, strata: NDArray, n_folds: int, seed: int) -> tuple[list[Split], NDArray]:
     """The usable folds, and each text's unit: its group, or else its set of duplicates."""
-    duplicates = duplicate_ids(read_documents(data.texts, Tokenizer()).matrix())
+    duplicates = duplicates_of(data.texts)
     units = duplicates if data.groups is None else data.groups
     rng = np.random.default_rng(seed)
     splits = validation_splits(duplicates, data.groups, strata, 1 / n_folds, rng, every_fold=True)

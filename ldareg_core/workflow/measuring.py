@@ -11,6 +11,7 @@ from ldareg_core.io.formats import normalize
 from ldareg_core.labelling.rounds import Rounds
 from ldareg_core.labelling.sheets import OWN
 from ldareg_core.text.labels import Labels
+from ldareg_core.text.splits import duplicates_of, one_copy
 from ldareg_core.workflow.comparison import MIN_UNITS
 from ldareg_core.workflow.counting import Census, rows_to_predict, values_of
 from ldareg_core.workflow.folds import MIN_LABELS, Refitter
@@ -66,8 +67,13 @@ class Measuring:
         # With nothing better, the table's labels still say how the model does on texts like them.
         is_scored = is_drawn | is_own if is_doubted and is_drawn.sum() < MIN_LABELS else self.is_sample
         kind = NumericValidation if rounds.is_numeric else Validation
-        self.validation: Any = self.held and kind.of(ours, self.held, is_scored[is_labelled].to_numpy())
-        self.notes["scores"] += self._on_scores(n_folds, int(is_labelled.sum()), int(is_scored.sum()))
+        # A stock answer is held out with all its copies, which would count as so many hits or misses.
+        counts = is_scored[is_labelled].to_numpy(copy=True)
+        counts[counts] = one_copy(duplicates_of(ours.data.texts[counts])) if counts.any() else False
+        self.validation: Any = self.held and kind.of(ours, self.held, counts)
+        self.notes["scores"] += self._on_scores(
+            n_folds, int(is_labelled.sum()), int(is_scored.sum()), int(counts.sum())
+        )
         if is_doubted:
             effect = (
                 "The scores and thresholds hold only for texts like them"
@@ -119,12 +125,12 @@ class Measuring:
             by = by.rename(columns={"by": f"by {title}" if title in by and title != "by" else title})
         return self._census.shares(self.is_sample), by
 
-    def _on_scores(self, n_folds: int, n_labelled: int, n_measuring: int) -> list[str]:
+    def _on_scores(self, n_folds: int, n_labelled: int, n_measuring: int, n_distinct: int) -> list[str]:
         if self.validation is not None:
             unscored = {
                 "Labels that only train the model, since they are no random sample": n_labelled - n_measuring,
-                "Labels that could not be held out from their groups": n_measuring
-                - len(self.validation.rows),
+                "Repeats of a text, which the scores count once": n_measuring - n_distinct,
+                "Labels that could not be held out from their groups": n_distinct - len(self.validation.rows),
             }
             return [f"{which}: {count:,}." for which, count in unscored.items() if count]
         if not n_folds:
@@ -136,6 +142,8 @@ class Measuring:
                 f"that takes {MIN_LABELS} labels of random rows, and there are {n_measuring}. Those of "
                 "chosen rows would mislead"
             )
+        elif n_distinct < MIN_LABELS:
+            why = f"that takes {MIN_LABELS} different texts, and there are {n_distinct}"
         elif self.held is None:
             why = "holding texts out would leave too few groups or classes to learn from"
         else:
