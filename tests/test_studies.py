@@ -23,6 +23,7 @@ from ldareg_core.studies.paper.setup import Setup
 from ldareg_core.studies.paper.training import Arm
 from ldareg_core.studies.targets import check_targets
 from ldareg_core.studies.tasks import load_task
+from ldareg_core.text.splits import duplicate_ids
 from ldareg_core.views import tables
 
 SMALL = Setup("demo", 300, corpus="demo", corpus_tokens=20_000, n_topics=5, hidden_size=8, max_epochs=2)
@@ -59,9 +60,9 @@ def test_the_papers_features_come_from_outside_the_test_set():
 def test_a_ratio_includes_its_validation_data_and_keeps_the_test_set():
     for ratio, n_labels in [(0.4, 150), (0.8, 300)]:
         classifier, draw = training.prepare(SMALL, training.Arm("L2"), ratio, 0)
-        [(trained, scored), *_] = classifier.plan(draw.texts, draw.labels).job.splits
-        assert len(draw.rows) == n_labels
-        assert len(trained) == pytest.approx(n_labels * 4 / 5, abs=6)
+        job = classifier.plan(draw.texts, draw.labels).job
+        (trained, scored), duplicates = job.splits[0], duplicate_ids(job.data[0].totals())
+        assert len(trained) + np.isin(duplicates, duplicates[scored]).sum() == n_labels  # with their copies
         assert len(scored) == pytest.approx(n_labels / 5, abs=6)  # duplicates move together
         assert np.array_equal(draw.task.test, SMALL.task().test)
 
