@@ -1,4 +1,4 @@
-"""The progress bar of every long job."""
+"""Progress bars, and whether somebody is watching the notebook."""
 
 import os
 import sys
@@ -6,10 +6,15 @@ from typing import Any
 
 from tqdm import tqdm
 
-BATCH_VARIABLE = "LDAREG_BATCH"  # set in the kernels of `ldareg run`, whose stderr goes to the terminal
+OUTPUT_VARIABLE = "LDAREG_OUTPUT"  # `ldareg run` sets it for its kernels, whose stderr goes to the terminal
+
+
+def is_live() -> bool:
+    """False under `ldareg run`."""
+    return OUTPUT_VARIABLE not in os.environ
 
 
 def progress_bar(*arguments: Any, **options: Any) -> tqdm:
     """A tqdm bar. Jupyter shows stderr in red, as if it were an error, so there the bar goes to stdout."""
-    is_in_jupyter = type(sys.stdout).__module__.startswith("ipykernel") and BATCH_VARIABLE not in os.environ
+    is_in_jupyter = type(sys.stdout).__module__.startswith("ipykernel") and is_live()
     return tqdm(*arguments, file=sys.stdout if is_in_jupyter else sys.stderr, **options)

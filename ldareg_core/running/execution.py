@@ -19,10 +19,9 @@ from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from ldareg_core.io.outputs import CHECKSUMS
-from ldareg_core.progress import BATCH_VARIABLE
+from ldareg_core.progress import OUTPUT_VARIABLE
 from ldareg_core.running.cache import dataset_hash, file_hash, versions
 from ldareg_core.running.report import render_report
-from ldareg_core.running.run import OUTPUT_VARIABLE
 
 RECORD, REPORT, FAILED = "record.json", "report.html", "failed.ipynb"
 _MANAGERS: WeakSet[AsyncKernelManager] = WeakSet()
@@ -64,7 +63,6 @@ def execute(job: Job, environment: Mapping[str, str], show_progress: bool = Fals
         source, output = scratch / "source.ipynb", scratch / "output"
         source.write_bytes(job.notebook)
         output.mkdir()
-        environment = {**environment, OUTPUT_VARIABLE: str(output), BATCH_VARIABLE: "1"}
         try:
             executed = papermill.execute_notebook(
                 source,
@@ -74,7 +72,7 @@ def execute(job: Job, environment: Mapping[str, str], show_progress: bool = Fals
                 language="python",
                 progress_bar=False,
                 stderr_file=sys.stderr if show_progress else None,
-                kernel_manager_class=_kernel_manager(scratch, environment),
+                kernel_manager_class=_kernel_manager(scratch, {**environment, OUTPUT_VARIABLE: str(output)}),
             )
         except Exception as error:  # a cell's error, or a kernel that died
             cause = f"{getattr(error, 'ename', type(error).__name__)}: {getattr(error, 'evalue', error)}"

@@ -12,10 +12,9 @@ import pandas as pd
 from ldareg_core.io.archives import data_folder
 from ldareg_core.io.export import as_csv
 from ldareg_core.io.outputs import Content, OutputFolder
+from ldareg_core.progress import OUTPUT_VARIABLE, is_live
 from ldareg_core.running.cache import dataset_hash, versions
 from ldareg_core.running.parameters import typed_parameters
-
-OUTPUT_VARIABLE = "LDAREG_OUTPUT"
 
 
 class Run:
@@ -39,7 +38,7 @@ class Run:
     @property
     def is_live(self) -> bool:
         """False under `ldareg run`, where nobody can click."""
-        return OUTPUT_VARIABLE not in os.environ
+        return is_live()
 
     def find(self, name: str) -> Path:
         """A file beside the notebook, or in the top folder, where JupyterLab puts an upload."""
